@@ -1,0 +1,116 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/hashicorp/hcl/v2"
+)
+
+// BuiltinTools are the tools that need no server.
+var BuiltinTools = []string{"gateway_status"}
+
+const shortKey = 16
+
+func (b *body) warn(summary, format string, args ...any) {
+	b.report(hcl.DiagWarning, b.at, summary, format, args...)
+}
+
+// decodeAccess reads the roles and users. The servers must be known by now.
+func (c *Config) decodeAccess(top *body) {
+	top.uniqueBlocks("role", func(b *body) { c.Roles[b.label] = c.decodeRole(b) })
+	holders := map[string]string{}
+	top.uniqueBlocks("user", func(b *body) {
+		u := c.decodeUser(b)
+		if other, taken := holders[u.Key]; taken && u.Key != "" {
+			b.invalid("key", "User %q has the same key.", other)
+		}
+		holders[u.Key] = u.Name
+		c.Users = append(c.Users, u)
+	})
+}
+
+func (c *Config) decodeRole(role *body) *Role {
+	r := &Role{Name: role.label}
+	rule := func(blockType string, b *body) Rule {
+		source := fmt.Sprintf("role %q: %s %q (%s:%d)", r.Name, blockType, b.label, filepath.Base(b.at.Filename), b.at.Start.Line)
+		return Rule{Pattern: Pattern(b.label), Source: source}
+	}
+	role.blocks("allow", func(b *body) {
+		c.checkToolPattern(b, hcl.DiagWarning)
+		r.Allow = append(r.Allow, rule("allow", b))
+	})
+	role.blocks("deny", func(b *body) {
+		// A misspelled allow fails safe. A misspelled deny would not.
+		c.checkToolPattern(b, hcl.DiagError)
+		r.Deny = append(r.Deny, rule("deny", b))
+	})
+	byServer := func(blockType, narrowing string, rules *[]Rule) {
+		role.blocks(blockType, func(b *body) {
+			grant := rule(blockType, b)
+			if !slices.ContainsFunc(c.serverNames(), grant.Pattern.Match) && grant.Pattern != "*" {
+				b.warn("No such server", "%q matches no server.%s", b.label, suggest(b.label, c.serverNames()))
+			}
+			if b.get(narrowing, &grant.Only) && grant.Only == nil {
+				grant.Only = []Pattern{}
+			}
+			*rules = append(*rules, grant)
+		})
+	}
+	byServer("resources", "uris", &r.Resources)
+	byServer("prompts", "names", &r.Prompts)
+	return r
+}
+
+func (c *Config) serverNames() []string {
+	names := make([]string, len(c.Servers))
+	for i, s := range c.Servers {
+		names[i] = s.Name
+	}
+	return names
+}
+
+// checkToolPattern reports a pattern that no tool can ever match. One that
+// looks like a slip gets the given severity. One that names a server unlike any
+// here gets a warning, so that a server can be taken out for a while.
+func (c *Config) checkToolPattern(b *body, severity hcl.DiagnosticSeverity) {
+	p := Pattern(b.label)
+	reaches := func(s *Server) bool { return p.MatchPrefix(s.Name + Separator) }
+	if slices.ContainsFunc(c.Servers, reaches) || slices.ContainsFunc(BuiltinTools, p.Match) || strings.HasPrefix(b.label, "*") {
+		return
+	}
+	hint := suggest(b.label, BuiltinTools)
+	if server, _, ok := strings.Cut(b.label, Separator); ok {
+		if hint = suggest(server, c.serverNames()); hint == "" {
+			severity = hcl.DiagWarning
+		}
+	}
+	b.report(severity, b.at, "No such tool", "%q matches no server's tools, which are named SERVER__TOOL.%s", b.label, hint)
+}
+
+func (c *Config) decodeUser(b *body) *User {
+	u := &User{Name: b.label}
+	if len(u.Name) > 128 || strings.ContainsFunc(u.Name, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		b.fail(b.at, "Invalid user name", "Use at most 128 bytes of printable text.")
+	}
+	b.get("admin", &u.Admin)
+	b.get("roles", &u.Roles)
+	for _, role := range u.Roles {
+		if c.Roles[role] == nil {
+			b.invalid("roles", "There is no role %q.%s", role, suggest(role, slices.Sorted(maps.Keys(c.Roles))))
+		}
+	}
+	if b.get("key", &u.Key) {
+		switch {
+		case u.Key == "" || strings.ContainsFunc(u.Key, func(r rune) bool { return r <= ' ' || r > '~' }):
+			b.invalid("key", "A key is printable ASCII with no spaces or line breaks, and is not empty.")
+		case len(u.Key) < shortKey:
+			b.warn("Short key", "A key of under %d characters can be guessed. Use: gatehouse key create %s", shortKey, u.Name)
+		}
+	}
+	return u
+}

@@ -1,0 +1,163 @@
+package config
+
+import (
+	"cmp"
+	_ "embed"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+)
+
+//go:embed default.hcl
+var defaultText string
+
+// Load checks a Source and returns the Config that it describes.
+func Load(src Source) (*Config, error) {
+	top, err := parse(src)
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{Listen: "127.0.0.1:7420", Limits: DefaultLimits, Roles: map[string]*Role{}}
+	if len(src.Files) > 0 {
+		c.Path = src.Path
+	}
+	c.decodeSettings(top)
+	top.uniqueBlocks("server", func(b *body) { c.Servers = append(c.Servers, decodeServer(b)) })
+	slices.SortFunc(c.Servers, func(a, b *Server) int { return cmp.Compare(a.Name, b.Name) })
+	c.decodeAccess(top)
+	top.finish()
+	if !top.diags.HasErrors() && c.FirstAdmin() == nil {
+		c.addDefaultAdmin(top)
+	}
+	if top.diags.HasErrors() {
+		return nil, explain(src, *top.diags)
+	}
+	for _, d := range *top.diags {
+		c.Warnings = append(c.Warnings, fmt.Sprintf("%s:%d: %s. %s", d.Subject.Filename, d.Subject.Start.Line, d.Summary, d.Detail))
+	}
+	return c, nil
+}
+
+// DataDir reads only data_dir, so that a command can find a running gateway
+// without the environment that the rest of the config needs, and while the
+// rest is broken.
+func DataDir(src Source) (string, error) {
+	top, syntaxErr := parse(src)
+	*top.diags = nil
+	dir := top.path("data_dir")
+	switch {
+	case top.diags.HasErrors():
+		return "", explain(src, *top.diags)
+	case dir != "":
+		return dir, nil
+	case syntaxErr != nil && slices.ContainsFunc(src.Files, func(f File) bool { return strings.Contains(f.Text, "data_dir") }):
+		return "", syntaxErr
+	}
+	return defaultDataDir()
+}
+
+// parse merges the files into one body. After an error the body holds what
+// could be read.
+func parse(src Source) (*body, error) {
+	top := &body{Body: &hclsyntax.Body{Attributes: hclsyntax.Attributes{}}, diags: new(hcl.Diagnostics)}
+	for _, f := range src.Files {
+		file, diags := hclsyntax.ParseConfig([]byte(f.Text), f.Path, hcl.InitialPos)
+		*top.diags = append(*top.diags, diags...)
+		part := file.Body.(*hclsyntax.Body)
+		top.Blocks = append(top.Blocks, part.Blocks...)
+		for name, a := range part.Attributes {
+			if first := top.Attributes[name]; first != nil {
+				top.fail(a.NameRange, "Duplicate "+name, "It is already set in %s on line %d.", first.NameRange.Filename, first.NameRange.Start.Line)
+			}
+			top.Attributes[name] = a
+		}
+	}
+	if top.diags.HasErrors() {
+		return top, explain(src, *top.diags)
+	}
+	return top, nil
+}
+
+func (c *Config) decodeSettings(top *body) {
+	if top.get("listen", &c.Listen) {
+		_, port, err := net.SplitHostPort(c.Listen)
+		if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
+			top.invalid("listen", `It must be a host and a port, such as "127.0.0.1:7420".`)
+		}
+	}
+	if c.DataDir = top.path("data_dir"); c.DataDir == "" {
+		var err error
+		if c.DataDir, err = defaultDataDir(); err != nil {
+			top.invalid("data_dir", "%s.", err)
+		}
+	}
+	top.get("hosts", &c.Hosts)
+	for i, host := range c.Hosts {
+		c.Hosts[i] = strings.ToLower(host)
+		if host == "" || strings.ContainsAny(host, ":/* ") {
+			top.invalid("hosts", `%q is not a bare host name, such as "gateway.example.com".`, host)
+		}
+	}
+	top.get("origins", &c.Origins)
+	for i, origin := range c.Origins {
+		c.Origins[i] = strings.ToLower(origin)
+		if u, err := url.Parse(origin); err != nil || u.Host == "" || u.Scheme+"://"+u.Host != origin || strings.Contains(origin, "*") {
+			top.invalid("origins", `%q is not a scheme and a host, such as "https://app.example.com".`, origin)
+		}
+	}
+	c.Drain = top.duration("drain", 30*time.Second)
+	top.block("limits", func(b *body) {
+		b.size("request", &c.Limits.Request)
+		b.size("result", &c.Limits.Result)
+		b.size("in_flight", &c.Limits.InFlight)
+		b.count("depth", &c.Limits.Depth, 5000)
+		b.count("tools", &c.Limits.Tools, 1_000_000)
+		b.count("processes", &c.Limits.Processes, 1_000_000)
+		b.count("sessions", &c.Limits.Sessions, 10_000_000)
+		if c.Limits.InFlight < 2*c.Limits.Request {
+			b.invalid("in_flight", "It must be at least twice the limit on one request.")
+		}
+	})
+}
+
+func (c *Config) addDefaultAdmin(top *body) {
+	for _, block := range top.Blocks {
+		if block.Type == "user" && block.Labels[0] == "admin" {
+			top.fail(block.DefRange(), "No admin", "Some user must run Gatehouse. Add admin = true to this user or to another.")
+			return
+		}
+	}
+	builtin, _ := parse(Source{Files: []File{{"built-in", defaultText}}})
+	c.decodeAccess(builtin)
+}
+
+// explain renders errors in the order of the text, each with its source.
+func explain(src Source, diags hcl.Diagnostics) error {
+	const most = 10
+	diags = slices.DeleteFunc(slices.Clone(diags), func(d *hcl.Diagnostic) bool { return d.Severity != hcl.DiagError })
+	slices.SortStableFunc(diags, func(a, b *hcl.Diagnostic) int {
+		return cmp.Or(cmp.Compare(a.Subject.Filename, b.Subject.Filename), cmp.Compare(a.Subject.Start.Byte, b.Subject.Start.Byte))
+	})
+	var out []string
+	for _, d := range diags[:min(len(diags), most)] {
+		at := d.Subject
+		text := fmt.Sprintf("%s:%d:%d: %s. %s", at.Filename, at.Start.Line, at.Start.Column, d.Summary, d.Detail)
+		if i := slices.IndexFunc(src.Files, func(f File) bool { return f.Path == at.Filename }); i >= 0 {
+			lines := strings.Split(src.Files[i].Text, "\n")
+			text += fmt.Sprintf("\n%6d | %.200s", at.Start.Line, lines[min(at.Start.Line, len(lines))-1])
+		}
+		out = append(out, text)
+	}
+	if len(diags) > most {
+		out = append(out, fmt.Sprintf("and %d more", len(diags)-most))
+	}
+	return errors.New(strings.Join(out, "\n"))
+}

@@ -1,0 +1,216 @@
+package mcp
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+)
+
+// TooLargeError reports a message past the size limit. The reader has skipped
+// the message, and can go on to the next.
+type TooLargeError struct {
+	Limit int
+	ID    Raw // the request that it answered, if that could be learned
+}
+
+func (e *TooLargeError) Error() string {
+	return fmt.Sprintf("message is larger than the limit of %d bytes", e.Limit)
+}
+
+// frame collects one message, and only its outline once it passes the limit.
+type frame struct {
+	limit  int
+	size   int
+	pieces [][]byte
+	over   *outline
+}
+
+func (f *frame) write(b []byte) {
+	f.size += len(b)
+	if f.size <= f.limit {
+		f.pieces = append(f.pieces, bytes.Clone(b))
+		return
+	}
+	if f.over == nil {
+		f.over = new(outline)
+		for _, piece := range f.pieces {
+			f.over.write(piece)
+		}
+		f.pieces = nil
+	}
+	f.over.write(b)
+}
+
+func (f *frame) bytes() ([]byte, error) {
+	switch {
+	case f.over != nil:
+		return nil, &TooLargeError{Limit: f.limit, ID: f.over.responseID()}
+	case len(f.pieces) == 1:
+		return f.pieces[0], nil
+	}
+	return bytes.Join(f.pieces, nil), nil
+}
+
+// LineReader reads the newline-delimited messages of the stdio transport.
+type LineReader struct {
+	r     *bufio.Reader
+	limit int
+}
+
+// NewLineReader reads lines of at most limit bytes from r.
+func NewLineReader(r io.Reader, limit int) *LineReader {
+	return &LineReader{bufio.NewReaderSize(r, 128<<10), limit}
+}
+
+// Next returns the next line that is not blank. The caller owns it.
+func (l *LineReader) Next() ([]byte, error) {
+	for {
+		f := frame{limit: l.limit}
+		err := bufio.ErrBufferFull
+		for errors.Is(err, bufio.ErrBufferFull) {
+			var piece []byte
+			piece, err = l.r.ReadSlice('\n')
+			f.write(bytes.TrimSuffix(piece, []byte("\n")))
+		}
+		line, tooLarge := f.bytes()
+		line = bytes.TrimSpace(bytes.TrimPrefix(line, byteOrderMark))
+		if len(line) > 0 || tooLarge != nil {
+			return line, tooLarge
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+var byteOrderMark = []byte("\uFEFF")
+
+// EventReader reads server-sent events.
+type EventReader struct {
+	LastID string        // where to resume
+	Retry  time.Duration // how long the server asks a client to wait before it resumes
+
+	r       *bufio.Reader
+	limit   int
+	afterCR bool
+}
+
+// NewEventReader reads events of at most limit bytes from r.
+func NewEventReader(r io.Reader, limit int) *EventReader {
+	return &EventReader{r: bufio.NewReader(r), limit: limit}
+}
+
+// Next returns the next event that has data. The caller owns the data.
+func (e *EventReader) Next() (event string, data []byte, err error) {
+	f, id := frame{limit: e.limit}, e.LastID
+	for {
+		field, value, err := e.field(&f)
+		if err != nil {
+			return "", nil, err
+		}
+		switch field {
+		case "event":
+			event = value
+		case "id":
+			id = value
+		case "retry":
+			if ms, err := strconv.ParseUint(value, 10, 31); err == nil {
+				e.Retry = time.Duration(ms) * time.Millisecond
+			}
+		case endOfEvent:
+			e.LastID = id
+			data, err := f.bytes()
+			if data = bytes.TrimSpace(data); len(data) > 0 || err != nil {
+				return event, data, err
+			}
+			event, f = "", frame{limit: e.limit}
+		}
+	}
+}
+
+const (
+	endOfEvent = "\n" // no field can have this name
+	maxField   = 4096
+)
+
+// field reads one line. The value of a data field goes to data instead.
+func (e *EventReader) field(data *frame) (name, value string, err error) {
+	var head []byte
+	isData := false
+	err = e.line(func(piece []byte) {
+		if !isData {
+			n := min(len(piece), maxField-len(head))
+			head = bytes.TrimPrefix(append(head, piece[:n]...), byteOrderMark)
+			rest, found := bytes.CutPrefix(head, []byte("data:"))
+			if isData = found; !found {
+				return
+			}
+			if data.size > 0 {
+				data.write([]byte("\n"))
+			}
+			data.write(rest)
+			piece = piece[n:]
+		}
+		if len(piece) > 0 {
+			data.write(piece)
+		}
+	})
+	if len(head) == 0 {
+		return endOfEvent, "", err
+	}
+	if isData {
+		return "data", "", err
+	}
+	before, after, _ := bytes.Cut(head, []byte(":"))
+	return string(before), string(bytes.TrimPrefix(after, []byte(" "))), err
+}
+
+// line passes on the pieces of one line, which may end in LF, CR or both.
+func (e *EventReader) line(each func([]byte)) error {
+	for {
+		if _, err := e.r.Peek(1); err != nil {
+			return err
+		}
+		piece, _ := e.r.Peek(e.r.Buffered())
+		if skip := e.afterCR && piece[0] == '\n'; skip {
+			e.afterCR = false
+			_, _ = e.r.Discard(1)
+			continue
+		}
+		end := len(piece)
+		if i := bytes.IndexByte(piece, '\n'); i >= 0 {
+			end = i
+		}
+		if i := bytes.IndexByte(piece[:end], '\r'); i >= 0 {
+			end = i
+		}
+		each(piece[:end])
+		ended := end < len(piece)
+		e.afterCR = ended && piece[end] == '\r'
+		_, _ = e.r.Discard(min(end+1, len(piece)))
+		if ended {
+			return nil
+		}
+	}
+}
+
+// ReadBody reads an HTTP body of the given length, which is -1 if unknown.
+func ReadBody(r io.Reader, length int64, limit int) ([]byte, error) {
+	if length > int64(limit) {
+		return nil, &TooLargeError{Limit: limit}
+	}
+	if length >= 0 {
+		body := make([]byte, length)
+		_, err := io.ReadFull(r, body)
+		return body, err
+	}
+	body, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if len(body) > limit {
+		return nil, &TooLargeError{Limit: limit}
+	}
+	return body, err
+}
