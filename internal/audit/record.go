@@ -1,0 +1,119 @@
+// Package audit records every call. A record goes first to a hash-chained
+// journal on local disk, before the call's answer may leave, and from there in
+// batches to an index.
+package audit
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
+)
+
+// Record is one call or one administrative act. The fields that the index
+// needs come first, so that indexing need not read the rest.
+type Record struct {
+	ID      string    `json:"id"`
+	Tenant  string    `json:"tenant"`
+	User    string    `json:"user" doc:"Empty when no key was recognized."`
+	Tool    string    `json:"tool" doc:"The full name of the tool or prompt, or the URI of the resource."`
+	Outcome string    `json:"outcome" doc:"ok, tool_error, error, started, or the code of a refusal."`
+	Trace   string    `json:"trace_id"`
+	Time    time.Time `json:"time"`
+	Method  string    `json:"method"`
+	Key     string    `json:"key_id,omitempty"`
+	Server  string    `json:"server,omitempty"`
+	Risk    string    `json:"risk,omitempty"`
+	Rule    string    `json:"rule,omitempty" doc:"The config block that decided."`
+	Detail  string    `json:"detail,omitempty" doc:"The cause of a failure."`
+
+	Duration      float64 `json:"duration_ms"`
+	Arguments     string  `json:"arguments,omitempty" doc:"The start of the arguments' JSON."`
+	ArgumentsSize int     `json:"arguments_bytes,omitzero"`
+	Result        string  `json:"result,omitempty" doc:"The start of the result's JSON."`
+	ResultSize    int     `json:"result_bytes,omitzero"`
+	ResultHash    string  `json:"result_sha256,omitempty" doc:"The hash of the whole result."`
+	Count         int     `json:"count,omitzero" doc:"For repeated refusals, how many this record stands for."`
+
+	Hash string `json:"hash,omitempty" doc:"The record's link in the journal's chain."`
+}
+
+// Outcomes, beside the codes of call.Denial.
+const (
+	OK        = "ok"
+	ToolError = "tool_error" // the tool answered with isError
+	Failed    = "error"      // the server answered with a JSON-RPC error
+	Started   = "started"
+)
+
+// Bounds on what a record keeps.
+const (
+	maxArguments = 1024
+	maxResult    = 256
+	maxText      = 512
+)
+
+// cut shortens text to at most limit bytes, never inside a character.
+func cut[T ~string | ~[]byte](text T, limit int) string {
+	if len(text) <= limit {
+		return string(text)
+	}
+	for limit > 0 && !utf8.RuneStart(text[limit]) {
+		limit--
+	}
+	return string(text[:limit]) + "…"
+}
+
+// describe makes the record of a call that has no outcome yet.
+func describe(c *call.Call) Record {
+	arguments := c.Params.Get("arguments")
+	if c.Method == mcp.Complete {
+		arguments = c.Params.Get("argument")
+	}
+	return Record{
+		Tenant: c.Caller.Tenant, User: c.Caller.User, Key: c.Caller.KeyID,
+		Method: c.Method, Tool: c.Target.Full, Server: c.Target.Server, Risk: string(c.Target.Risk),
+		Rule: c.Rule, Trace: c.Trace, Arguments: cut(arguments, maxArguments), ArgumentsSize: len(arguments),
+	}
+}
+
+// conclude adds how the call ended.
+func (r *Record) conclude(res *call.Result) {
+	switch {
+	case res.Denial != nil:
+		r.Outcome, r.Detail = string(res.Denial.Code), strings.TrimSpace(res.Denial.Message+" "+res.Denial.Detail)
+	case res.Error != nil:
+		r.Outcome = Failed
+		r.summarize(mcp.AsObject(mcp.Marshal(res.Error)))
+	case res.Body.Bool("isError"):
+		r.Outcome = ToolError
+		r.summarize(res.Body)
+	default:
+		r.Outcome = OK
+		r.summarize(res.Body)
+	}
+}
+
+func (r *Record) summarize(body mcp.Object) {
+	var h head
+	digest := sha256.New()
+	size, _ := body.WriteTo(digest)
+	_, _ = body.WriteTo(&h)
+	var sum [sha256.Size]byte
+	r.Result, r.ResultSize, r.ResultHash = cut(h.bytes[:h.n], maxResult), int(size), hex.EncodeToString(digest.Sum(sum[:0]))
+}
+
+// head keeps the first bytes that are written to it.
+type head struct {
+	bytes [maxResult + 1]byte
+	n     int
+}
+
+func (h *head) Write(b []byte) (int, error) {
+	h.n += copy(h.bytes[h.n:], b)
+	return len(b), nil
+}

@@ -1,0 +1,112 @@
+package sql
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"strings"
+)
+
+// AuditIndex finds records in the audit journal. It holds nothing that cannot
+// be rebuilt from the journal.
+type AuditIndex struct{ db *sql.DB }
+
+// Entry is a row of the index.
+type Entry struct {
+	ID                          int64
+	Tenant, User, Tool, Outcome string
+	Trace                       string // empty to leave it out of the index
+	Place                       int64  // where the record is in the journal
+}
+
+// OpenAuditIndex opens the index, creating it if need be.
+func OpenAuditIndex(ctx context.Context, path string) (*AuditIndex, error) {
+	db, err := open(ctx, path, "audit", "NORMAL")
+	if err != nil {
+		return nil, err
+	}
+	return &AuditIndex{db}, nil
+}
+
+// Close closes the index.
+func (x *AuditIndex) Close() error { return x.db.Close() }
+
+// Progress returns the place up to which the journal is indexed, and the highest id.
+func (x *AuditIndex) Progress(ctx context.Context) (place, lastID int64, err error) {
+	err = x.db.QueryRowContext(ctx, `SELECT place, (SELECT coalesce(max(id), 0) FROM entry) FROM progress`).Scan(&place, &lastID)
+	return place, lastID, err
+}
+
+// rowsPerInsert spreads the cost of running a statement over many rows.
+const rowsPerInsert = 32
+
+// Add stores entries, each replacing any with the same id, together with the
+// place that the indexing has reached.
+func (x *AuditIndex) Add(ctx context.Context, entries []Entry, reached int64) error {
+	tx, err := x.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	var insert *sql.Stmt
+	var args []any
+	for batch := range slices.Chunk(entries, rowsPerInsert) {
+		if insert == nil || len(batch) < rowsPerInsert {
+			values := strings.Repeat(",(?,?,?,?,?,nullif(?,''),?)", len(batch))[1:]
+			if insert, err = tx.PrepareContext(ctx, `INSERT OR REPLACE INTO entry VALUES `+values); err != nil {
+				return err
+			}
+		}
+		args = args[:0]
+		for _, e := range batch {
+			args = append(args, e.ID, e.Tenant, e.User, e.Tool, e.Outcome, e.Trace, e.Place)
+		}
+		if _, err := insert.ExecContext(ctx, args...); err != nil {
+			return err
+		}
+	}
+	if _, err := tx.ExecContext(ctx, `UPDATE progress SET place = ?`, reached); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// Search selects entries of one tenant. Zero fields select everything.
+type Search struct {
+	Tenant, User, Tool, Outcome, Trace string
+	From, Before                       int64 // ids
+	Limit                              int
+}
+
+// Find returns the places of the matching entries, newest first.
+func (x *AuditIndex) Find(ctx context.Context, s Search) ([]int64, error) {
+	// With no statistics SQLite cannot tell which index is narrowest.
+	source := `entry NOT INDEXED`
+	where, args := ` WHERE tenant = ? AND id >= ?`, []any{s.Tenant, s.From}
+	for _, f := range [][2]string{{"owner", s.User}, {"tool", s.Tool}, {"outcome", s.Outcome}, {"trace", s.Trace}} {
+		column, value := f[0], f[1]
+		if value == "" {
+			continue
+		}
+		where, args = where+` AND `+column+` = ?`, append(args, value)
+		if column == "outcome" {
+			if value == "ok" {
+				continue
+			}
+			where += ` AND outcome <> 'ok'`
+		}
+		source = `entry INDEXED BY entry_` + column
+	}
+	if s.Before > 0 {
+		where, args = where+` AND id < ?`, append(args, s.Before)
+	}
+	return collect(ctx, x.db, scanPlace, `SELECT place FROM `+source+where+` ORDER BY id DESC LIMIT ?`, append(args, s.Limit)...)
+}
+
+// WithOutcome returns the places of every tenant's entries that have the
+// outcome, which must not be "ok".
+func (x *AuditIndex) WithOutcome(ctx context.Context, outcome string) ([]int64, error) {
+	return collect(ctx, x.db, scanPlace, `SELECT place FROM entry INDEXED BY entry_outcome WHERE outcome = ? AND outcome <> 'ok'`, outcome)
+}
+
+func scanPlace(rows *sql.Rows, place *int64) error { return rows.Scan(place) }
