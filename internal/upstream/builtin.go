@@ -1,0 +1,41 @@
+package upstream
+
+import (
+	"gatehouse/internal/call"
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/catalog"
+	"gatehouse/internal/upstream/client"
+)
+
+// builtin is a tool that runs inside the gateway.
+type builtin struct {
+	definition string
+	handler    call.Handler
+}
+
+// builtins are a server with no name, whose hints are trusted.
+type builtins struct {
+	catalog  *catalog.Catalog
+	handlers map[string]call.Handler
+}
+
+var builtinSettings = config.Server{TrustHints: true, Timeout: config.DefaultTimeout}
+
+func newBuiltins(tools ...builtin) builtins {
+	b := builtins{handlers: map[string]call.Handler{}}
+	var listing client.Listing
+	for _, t := range tools {
+		definition := mcp.Raw(t.definition)
+		listing.Entries[mcp.Tools] = append(listing.Entries[mcp.Tools], definition)
+		b.handlers[mcp.AsObject(definition).Text("name")] = t.handler
+	}
+	b.catalog = catalog.Build("", &listing)
+	return b
+}
+
+func (builtins) target(e *catalog.Entry) call.Target {
+	t := e.Target
+	t.Behavior = builtinSettings.Behavior(t.Name, e.ReadOnly, e.Idempotent)
+	return t
+}

@@ -1,0 +1,160 @@
+package catalog
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/client"
+)
+
+// Clients validate a list as a whole, so one entry of the wrong shape would
+// take every other server's entries with it.
+
+// shape has the types of the members that clients check.
+type shape struct {
+	Name        string  `json:"name"`
+	Title       string  `json:"title"`
+	Description string  `json:"description"`
+	MimeType    string  `json:"mimeType"`
+	Size        float64 `json:"size"`
+	Annotations struct {
+		Title       string   `json:"title"`
+		ReadOnly    bool     `json:"readOnlyHint"`
+		Destructive bool     `json:"destructiveHint"`
+		Idempotent  bool     `json:"idempotentHint"`
+		OpenWorld   bool     `json:"openWorldHint"`
+		Audience    []string `json:"audience"`
+		Priority    float64  `json:"priority"`
+	} `json:"annotations"`
+	Execution struct {
+		TaskSupport string `json:"taskSupport"`
+	} `json:"execution"`
+	Icons []struct {
+		Source string   `json:"src"`
+		Sizes  []string `json:"sizes"`
+	} `json:"icons"`
+	Arguments []struct {
+		Name        string `json:"name"`
+		Description string `json:"description"`
+		Required    bool   `json:"required"`
+	} `json:"arguments"`
+	Meta struct{} `json:"_meta"`
+}
+
+func check(kind mcp.Kind, definition mcp.Object) error {
+	for _, key := range []string{mcp.Listings[kind].Key, "name"} {
+		if definition.Text(key) == "" {
+			return fmt.Errorf("it has no %s", key)
+		}
+	}
+	if err := json.Unmarshal(definition.JSON(), new(shape), jsontext.AllowInvalidUTF8(true)); err != nil {
+		if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
+			return fmt.Errorf("%s has the wrong type", wrong.JSONPointer)
+		}
+		return err
+	}
+	if kind != mcp.Tools {
+		return nil
+	}
+	if definition.Object("inputSchema").Text("type") != "object" {
+		return errors.New(`its inputSchema must have "type": "object"`)
+	}
+	if support := definition.Object("execution").Text("taskSupport"); !slices.Contains([]string{"", "forbidden", "optional", "required"}, support) {
+		return fmt.Errorf("its taskSupport is %q", support)
+	}
+	for _, name := range []string{"inputSchema", "outputSchema"} {
+		if err := checkSchema(definition.Get(name)); err != nil {
+			return fmt.Errorf("its %s is invalid: %s", name, strings.Join(strings.Fields(err.Error()), " "))
+		}
+	}
+	return nil
+}
+
+// checkSchema accepts a schema that names no dialect if it is valid under the
+// default one or under an older one that servers still write.
+func checkSchema(schema mcp.Raw) error {
+	if schema == nil {
+		return nil
+	}
+	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(schema))
+	if err != nil {
+		return err
+	}
+	var first error
+	for _, dialect := range []*jsonschema.Draft{jsonschema.Draft2020, jsonschema.Draft7, jsonschema.Draft4} {
+		c := jsonschema.NewCompiler()
+		c.DefaultDraft(dialect)
+		c.UseLoader(jsonschema.SchemeURLLoader{}) // no scheme at all: a $ref is never fetched
+		// Patterns are JavaScript's, which has look-ahead and more that Go lacks.
+		c.UseRegexpEngine(func(string) (jsonschema.Regexp, error) { return anyText, nil })
+		if err = c.AddResource("tool:///schema", doc); err == nil {
+			_, err = c.Compile("tool:///schema")
+		}
+		if err == nil {
+			return nil
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	return first
+}
+
+var anyText = regexp.MustCompile("")
+
+// withoutNulls drops optional members that a server spelled as null, which
+// TypeScript clients take for the wrong type.
+func withoutNulls(definition mcp.Object) mcp.Object {
+	isNull := func(m mcp.Member) bool { return m.Value.Kind() == 'n' }
+	clean := func(v mcp.Raw) mcp.Raw {
+		if o := mcp.AsObject(v); slices.ContainsFunc(o, isNull) {
+			return slices.DeleteFunc(o, isNull).JSON()
+		}
+		return v
+	}
+	optional := []string{"title", "description", "outputSchema", "annotations", "execution", "icons", "arguments", "mimeType", "size", "_meta"}
+	definition = slices.DeleteFunc(definition, func(m mcp.Member) bool { return isNull(m) && slices.Contains(optional, m.Name) })
+	for i, m := range definition {
+		switch {
+		case m.Name == "annotations" || m.Name == "execution":
+			definition[i].Value = clean(m.Value)
+		case (m.Name == "arguments" || m.Name == "icons") && m.Value.Kind() == '[':
+			elements := definition.Array(m.Name)
+			for j := range elements {
+				elements[j] = clean(elements[j])
+			}
+			definition[i].Value = mcp.Array(elements)
+		}
+	}
+	return definition
+}
+
+// forLegacy rewrites what the modern era allows in a tool and legacy clients refuse.
+func forLegacy(tool mcp.Object, info client.Info) mcp.Object {
+	if tool.Object("outputSchema").Text("type") != "object" {
+		tool = tool.Without("outputSchema")
+	}
+	for _, name := range []string{"inputSchema", "outputSchema"} {
+		schema := tool.Object(name)
+		properties := schema.Object("properties")
+		for i, p := range properties {
+			if spelledOut := map[jsontext.Kind]string{'t': `{}`, 'f': `{"not":{}}`}[p.Value.Kind()]; spelledOut != "" {
+				properties[i].Value = mcp.Raw(spelledOut)
+				tool = tool.With(name, schema.With("properties", properties.JSON()).JSON())
+			}
+		}
+	}
+	if !tool.Has("execution") && mcp.AsObject(info.Capabilities).Object("extensions").Has(mcp.ExtensionTasks) {
+		tool = tool.With("execution", mcp.Raw(`{"taskSupport":"optional"}`))
+	}
+	return tool
+}

@@ -1,0 +1,71 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"gatehouse/internal/mcp"
+)
+
+// Listing is everything that a server offers.
+type Listing struct {
+	Info
+	Entries  [mcp.Kinds][]mcp.Raw `json:"entries"`
+	Problems []string             `json:"problems,omitzero"`
+}
+
+// List reads every page of every list. Only a failure to list tools is an
+// error; whatever else goes wrong is noted as a problem.
+func (c *Conn) List(ctx context.Context) (*Listing, error) {
+	all := &Listing{Info: c.Info}
+	for kind, l := range mcp.Listings {
+		// Servers that declare nothing at all usually have tools.
+		if !c.capabilities.Has(l.Capability) && (mcp.Kind(kind) != mcp.Tools || len(c.capabilities) > 0) {
+			continue
+		}
+		entries, cut, err := c.list(ctx, l)
+		refusal, refused := errors.AsType[*mcp.Error](err)
+		switch {
+		case refused && refusal.Code == mcp.CodeMethodNotFound:
+		case err != nil && mcp.Kind(kind) == mcp.Tools:
+			return nil, fmt.Errorf("%s: %w", l.Method, err)
+		case err != nil:
+			all.Problems = append(all.Problems, fmt.Sprintf("%s failed: %v", l.Method, err))
+		case cut != "":
+			all.Problems = append(all.Problems, fmt.Sprintf("%s was cut short: %s", l.Method, cut))
+		}
+		all.Entries[kind] = entries
+	}
+	return all, nil
+}
+
+// list returns the entries, and why it stopped early if it did.
+func (c *Conn) list(ctx context.Context, l mcp.Listing) (entries []mcp.Raw, cut string, err error) {
+	var params mcp.Object
+	cursors := map[string]bool{}
+	limits, size := c.opts.Limits, 0
+	for {
+		page, err := c.request(ctx, l.Method, params, nil)
+		if err != nil {
+			return entries, "", err
+		}
+		if page.Has(l.Field) && page.Get(l.Field).Kind() != '[' {
+			return entries, "", fmt.Errorf("%q is not an array", l.Field)
+		}
+		entries, size = append(entries, page.Array(l.Field)...), size+page.Size()
+		cursor := page.Text("nextCursor")
+		switch {
+		case len(entries) > limits.Tools:
+			return entries[:limits.Tools], fmt.Sprintf("it has more than the limit of %d entries", limits.Tools), nil
+		case !page.Has("nextCursor"), cursor == "" && (!c.modern || cursors[""]):
+			return entries, "", nil // only in the modern era is "" a cursor
+		case cursors[cursor]:
+			return entries, "a cursor repeats", nil
+		case len(cursors) >= limits.Tools || size > limits.Result:
+			return entries, "its pages do not end", nil
+		}
+		cursors[cursor] = true
+		params = mcp.Object{{Name: "cursor", Value: page.Get("nextCursor")}}
+	}
+}

@@ -1,0 +1,118 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/catalog"
+	"gatehouse/internal/upstream/client"
+)
+
+// Inspection says what to try on a server that is in no config.
+type Inspection struct {
+	config.Connection
+	Timeout   time.Duration // for each step
+	Tool      string        // to call, if any
+	Arguments mcp.Raw
+}
+
+// Report is how an Inspection went.
+type Report struct {
+	Failed   string    `json:"failed,omitempty"` // the step that did
+	Steps    []Step    `json:"steps"`
+	Tools    []mcp.Raw `json:"tools,omitempty"`
+	Problems []string  `json:"problems,omitempty"`
+	Result   mcp.Raw   `json:"result,omitzero"`
+	Stderr   []string  `json:"stderr,omitempty"`
+}
+
+// Step is the handshake, the listing or the call.
+type Step struct {
+	Name     string  `json:"name"`
+	Duration float64 `json:"duration_ms"`
+	Summary  string  `json:"summary,omitempty"`
+	Error    string  `json:"error,omitempty"`
+}
+
+// Inspect talks to a server as the gateway would, and stops at the first step that fails.
+func Inspect(ctx context.Context, in Inspection) *Report {
+	var (
+		r    = new(Report)
+		logs logRing
+		conn *client.Conn
+		cat  *catalog.Catalog
+	)
+	step := func(name string, do func(context.Context) (summary string, err error)) {
+		if r.Failed != "" {
+			return
+		}
+		ctx, cancel := context.WithTimeoutCause(ctx, in.Timeout, fmt.Errorf("no answer within %s", in.Timeout))
+		defer cancel()
+		start := time.Now()
+		summary, err := do(ctx)
+		s := Step{Name: name, Duration: float64(time.Since(start).Microseconds()) / 1000, Summary: summary}
+		if err != nil {
+			r.Failed, s.Summary, s.Error = name, "", err.Error()
+		}
+		r.Steps = append(r.Steps, s)
+	}
+	step("handshake", func(ctx context.Context) (_ string, err error) {
+		conn, err = client.Dial(ctx, client.Options{
+			Connection: in.Connection, Limits: config.DefaultLimits, Private: true,
+			Log: func(line string) { logs.add("", line) }, Changed: func(string) {}, Notify: func(string, mcp.Object) {},
+		})
+		if err != nil {
+			return "", err
+		}
+		server := mcp.AsObject(conn.Server)
+		return fmt.Sprintf("%s %s, protocol %s over %s", server.Text("name"), server.Text("version"), conn.Version, conn.Transport()), nil
+	})
+	step("listing", func(ctx context.Context) (string, error) {
+		listing, err := conn.List(ctx)
+		if err != nil {
+			return "", err
+		}
+		cat = catalog.Build("", listing)
+		r.Problems = cat.Problems
+		for _, e := range cat.Entries[mcp.Tools] {
+			r.Tools = append(r.Tools, e.Append(nil, false, true))
+		}
+		return fmt.Sprintf("tools %d, prompts %d, resources %d, templates %d",
+			len(r.Tools), len(cat.Entries[mcp.Prompts]), len(cat.Entries[mcp.Resources]), len(cat.Entries[mcp.Templates])), nil
+	})
+	if in.Tool != "" {
+		step("call", func(ctx context.Context) (string, error) { return in.Tool, r.call(ctx, conn, cat, in) })
+	}
+	if conn != nil {
+		conn.Close()
+	}
+	for _, line := range logs.after(0) {
+		r.Stderr = append(r.Stderr, line.Text)
+	}
+	return r
+}
+
+func (r *Report) call(ctx context.Context, conn *client.Conn, cat *catalog.Catalog, in Inspection) error {
+	e := cat.Named(mcp.Tools, in.Tool)
+	if e == nil {
+		return fmt.Errorf("the server lists no tool %q", in.Tool)
+	}
+	c := &call.Call{
+		Method: mcp.CallTool, Peer: call.Deaf{}, Target: e.Target,
+		Params: mcp.Object{{Name: "name", Value: mcp.Quote(in.Tool)}, {Name: "arguments", Value: in.Arguments}},
+	}
+	c.Target.Timeout = 2 * in.Timeout // the step's own deadline comes first, and says more
+	body, err := conn.Call(ctx, c)
+	if err != nil {
+		return err
+	}
+	if r.Result = body.JSON(); body.Bool("isError") {
+		return errors.New("the tool answered with isError")
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"gatehouse/internal/upstream/catalog"
+	"gatehouse/internal/upstream/client"
+	"gatehouse/internal/upstream/transport"
+)
+
+const (
+	// refreshEvery catches changes that a remote server did not announce.
+	refreshEvery = time.Minute
+	// listPause keeps a server that announces changes without end from
+	// occupying the gateway.
+	listPause = 100 * time.Millisecond
+)
+
+// keepListing lists the slot's connection now and whenever it may have changed.
+func (sl *slot) keepListing(ctx context.Context) {
+	for failures := 0; ; {
+		start := time.Now()
+		var again <-chan time.Time
+		if err := sl.list(ctx); err != nil {
+			again = time.After(client.Backoff(failures))
+			failures++
+		} else if failures = 0; sl.owner == (owner{}) && sl.conn.Transport() != "stdio" {
+			again = time.After(refreshEvery)
+		}
+		if !isClosed(sl.listed) {
+			close(sl.listed)
+		} else if transport.Sleep(ctx, max(listPause, min(time.Since(start), time.Second))) != nil {
+			return
+		}
+		select {
+		case <-sl.changed:
+		case <-again:
+		case <-sl.retired:
+			return
+		}
+	}
+}
+
+func (sl *slot) list(ctx context.Context) error {
+	s := sl.server
+	s.mu.Lock()
+	announced := sl.announced
+	sl.announced = map[string]bool{}
+	previous, base := sl.catalog, s.base
+	s.mu.Unlock()
+
+	timeout := s.settings.Load().StartTimeout
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within start_timeout (%s)", timeout))
+	defer cancel()
+	listing, err := sl.conn.List(ctx)
+	if err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if sl.listErr = err; !isClosed(sl.retired) {
+			sl.log("could not list: " + err.Error())
+			s.setFailure(err)
+		}
+		return err
+	}
+	next := sl.catalogOf(listing, previous, base)
+	sl.publish(next)
+	switch {
+	case next == previous:
+		// The server announced a change that its lists do not show. It knows best.
+		for notification := range announced {
+			if notification != "" {
+				sl.tell(notification, nil)
+			}
+		}
+	case previous != nil || next != base:
+		sl.tell("", nil)
+	}
+	if previous == nil && next != base && sl.owner != (owner{}) {
+		signal(s.relist) // the program was probably upgraded
+	}
+	return nil
+}
+
+// catalogOf reuses a known catalog if the listing is the same.
+func (sl *slot) catalogOf(listing *client.Listing, known ...*catalog.Catalog) *catalog.Catalog {
+	digest := catalog.Digest(listing)
+	for _, c := range known {
+		if c != nil && c.Digest == digest {
+			return c
+		}
+	}
+	c := catalog.Build(sl.server.name, listing)
+	for _, problem := range c.Problems {
+		sl.log(problem)
+	}
+	if len(c.Problems) > 0 && sl.owner == (owner{}) {
+		slog.Warn("not all that a server lists is served", "server", sl.server.name, "problems", len(c.Problems), "first", c.Problems[0])
+	}
+	return c
+}
+
+// publish makes c the slot's catalog, and everyone's if it holds nobody's state.
+func (sl *slot) publish(c *catalog.Catalog) {
+	s := sl.server
+	s.mu.Lock()
+	sl.catalog, sl.listErr = c, nil
+	s.setFailure(nil)
+	isNew := sl.owner == owner{} && (s.base != c || !s.current) && s.life.Err() == nil
+	if isNew {
+		s.base, s.current = c, true
+	}
+	s.mu.Unlock()
+	if isNew {
+		s.remember(c)
+	}
+}

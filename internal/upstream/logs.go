@@ -1,0 +1,58 @@
+package upstream
+
+import (
+	"strings"
+	"sync"
+	"time"
+)
+
+// LogLine is a line that a server wrote, or one about its connection.
+type LogLine struct {
+	Number int64     `json:"number"`
+	Time   time.Time `json:"time"`
+	User   string    `json:"user,omitempty" doc:"Whose process or session it came from."`
+	Text   string    `json:"text"`
+}
+
+const keptLines = 1000
+
+// logRing keeps a server's latest lines.
+type logRing struct {
+	mu    sync.Mutex
+	lines []LogLine
+	total int64
+}
+
+func (r *logRing) add(user, text string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	line := LogLine{r.total + 1, time.Now().UTC(), user, strings.ToValidUTF8(text, "\uFFFD")}
+	if len(r.lines) < keptLines {
+		r.lines = append(r.lines, line)
+	} else {
+		r.lines[r.total%keptLines] = line
+	}
+	r.total++
+}
+
+// Logs returns the kept lines of a server that are numbered above after.
+func (p *Pool) Logs(server string, after int64) (lines []LogLine, ok bool) {
+	s := p.current.Load().byName[server]
+	if s == nil {
+		return nil, false
+	}
+	return s.logs.after(after), true
+}
+
+func (r *logRing) after(after int64) []LogLine {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if after > r.total { // the number is from before the gateway restarted
+		after = 0
+	}
+	lines := []LogLine{}
+	for n := max(after, r.total-keptLines, 0); n < r.total; n++ {
+		lines = append(lines, r.lines[n%keptLines])
+	}
+	return lines
+}

@@ -1,0 +1,139 @@
+package transport
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/process"
+)
+
+// Stdio is a server that runs as a child process.
+type Stdio struct {
+	*mux
+	proc  *process.Process
+	queue chan *outgoing
+}
+
+// StartStdio starts the server.
+func StartStdio(spec process.Spec, o Options) (*Stdio, error) {
+	stderr := &lineWriter{emit: o.Log}
+	spec.Stderr = stderr
+	proc, err := process.Start(spec)
+	if err != nil {
+		return nil, err
+	}
+	s := &Stdio{mux: newMux(o), proc: proc, queue: make(chan *outgoing, 256)}
+	go s.write()
+	go s.read(stderr)
+	return s, nil
+}
+
+func (s *Stdio) read(stderr *lineWriter) {
+	exit := make(chan error, 1)
+	go func() {
+		err := s.proc.Wait()
+		stderr.flush()
+		exit <- err
+		// Where a descendant cannot be tracked, it might hold the pipe open.
+		time.AfterFunc(time.Second, func() { _ = s.proc.Stdout.Close() })
+	}()
+	lines := mcp.NewLineReader(s.proc.Stdout, s.Limits.Result)
+	for open := true; open; {
+		open = s.receive(lines.Next())
+	}
+	select {
+	case err := <-exit:
+		s.lose(fmt.Errorf("the process %w", err))
+	case <-time.After(200 * time.Millisecond):
+		s.lose(errors.New("the process closed its output"))
+	}
+}
+
+// write is the only goroutine that a server can block by not reading. Messages
+// that queue up behind one write go out together in the next.
+func (s *Stdio) write() {
+	const enough = 64 << 10
+	var buf []byte
+	for {
+		select {
+		case <-s.gone.Done():
+			return
+		case out := <-s.queue:
+			if out.take() {
+				buf = append(out.Append(buf), '\n')
+			}
+		}
+		if len(s.queue) > 0 && len(buf) < enough {
+			continue
+		}
+		if _, err := s.proc.Stdin.Write(buf); err != nil {
+			// The reader gets the first word, since it can say how the process ended.
+			time.AfterFunc(time.Second, func() { s.lose(errors.New("the process closed its input")) })
+			return
+		}
+		if buf = buf[:0]; cap(buf) > 4*enough {
+			buf = nil
+		}
+	}
+}
+
+func (s *Stdio) enqueue(ctx context.Context, out *outgoing) error {
+	select {
+	case s.queue <- out:
+		return nil
+	default:
+	}
+	select {
+	case s.queue <- out:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-s.gone.Done():
+		return context.Cause(s.gone)
+	}
+}
+
+// RoundTrip implements Transport.
+func (s *Stdio) RoundTrip(ctx context.Context, req Request) (*mcp.Message, error) {
+	return s.roundTrip(ctx, req, s.enqueue)
+}
+
+// Send implements Transport.
+func (s *Stdio) Send(ctx context.Context, m *mcp.Message) error {
+	return s.enqueue(ctx, &outgoing{Message: m})
+}
+
+// Close implements Transport.
+func (s *Stdio) Close() {
+	s.end(errClosed)
+	s.proc.Stop()
+}
+
+// lineWriter splits what is written to it into lines, and cuts long ones.
+type lineWriter struct {
+	emit func(string)
+	line []byte
+}
+
+const maxLogLine = 2000
+
+func (w *lineWriter) Write(b []byte) (int, error) {
+	for piece := range bytes.Lines(b) {
+		w.line = append(w.line, piece[:min(len(piece), maxLogLine-len(w.line))]...)
+		if piece[len(piece)-1] == '\n' {
+			w.flush()
+		}
+	}
+	return len(b), nil
+}
+
+func (w *lineWriter) flush() {
+	if line := bytes.TrimRight(w.line, "\r\n"); len(line) > 0 {
+		w.emit(string(line))
+	}
+	w.line = w.line[:0]
+}
