@@ -1,0 +1,88 @@
+// Package api is the HTTP API under /api. It expects requests that the front
+// has authenticated.
+package api
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"gatehouse/internal/audit"
+	"gatehouse/internal/auth"
+	"gatehouse/internal/call"
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream"
+)
+
+// Gateway is what the API acts on.
+type Gateway struct {
+	Config      func() *config.Config
+	ConfigError func() error                   // why the config on disk is not the one running
+	As          func(user string) *call.Caller // nil if there is no such user
+	KeyRevoked  func()
+	Started     time.Time
+	Path        call.Handler
+	Pool        *upstream.Pool
+	Keys        *auth.Keys
+	Audit       *audit.Log
+}
+
+// New returns the API's handler.
+func New(g *Gateway) http.Handler {
+	cfg := huma.DefaultConfig("Gatehouse", mcp.Build)
+	cfg.OpenAPIPath = "/api/openapi"
+	cfg.DocsPath, cfg.SchemasPath, cfg.CreateHooks = "", "", nil // the docs page would load scripts from elsewhere
+	cfg.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
+	cfg.Security = []map[string][]string{{"key": {}}}
+	mux := http.NewServeMux()
+	api := humago.New(mux, cfg)
+	api.UseMiddleware(authorize(api, g.Audit))
+	g.registerStatus(api)
+	g.registerTools(api)
+	g.registerKeys(api)
+	g.registerAudit(api)
+	return mux
+}
+
+const anyUser = "anyUser"
+
+// operation describes a route for admins only, which is what every route is
+// unless it is passed through forAnyUser.
+func operation(id, method, path, summary string) huma.Operation {
+	return huma.Operation{OperationID: id, Method: method, Path: "/api" + path, Summary: summary, Description: "For admins."}
+}
+
+func forAnyUser(op huma.Operation) huma.Operation {
+	op.Description, op.Metadata = "For any user.", map[string]any{anyUser: true}
+	return op
+}
+
+type callerKey struct{}
+
+func callerOf(ctx context.Context) *call.Caller { return ctx.Value(callerKey{}).(*call.Caller) }
+
+func authorize(api huma.API, log *audit.Log) func(huma.Context, func(huma.Context)) {
+	return func(ctx huma.Context, next func(huma.Context)) {
+		caller, err := call.IdentityOf(ctx.Context())()
+		switch {
+		case err != nil:
+			_ = huma.WriteErr(api, ctx, http.StatusUnauthorized, err.Error())
+		case !caller.Admin && ctx.Operation().Metadata[anyUser] == nil:
+			log.Refuse(caller, "api/"+ctx.Operation().OperationID, call.Forbidden, needsAdmin)
+			_ = huma.WriteErr(api, ctx, http.StatusForbidden, needsAdmin)
+		default:
+			next(huma.WithValue(ctx, callerKey{}, caller))
+		}
+	}
+}
+
+const needsAdmin = "this needs the key of a user with admin = true"
+
+// reply is a response whose body is JSON.
+type reply[T any] struct{ Body T }
+
+func ok[T any](body T) (*reply[T], error) { return &reply[T]{body}, nil }

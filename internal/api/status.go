@@ -1,0 +1,66 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream"
+)
+
+// Overview is the state of the gateway. Only admins get the fields after Servers.
+type Overview struct {
+	Version string            `json:"version"`
+	User    string            `json:"user"`
+	Started time.Time         `json:"started"`
+	Servers []upstream.Status `json:"servers"`
+
+	Config      string   `json:"config,omitempty" doc:"The file or folder in use."`
+	ConfigError string   `json:"config_error,omitempty" doc:"Why the config on disk was refused."`
+	Warnings    []string `json:"warnings,omitempty"`
+	AuditError  string   `json:"audit_error,omitempty" doc:"Why the audit journal cannot be written."`
+}
+
+// Logs is a part of a server's log.
+type Logs struct {
+	Lines []upstream.LogLine `json:"lines"`
+}
+
+func (g *Gateway) registerStatus(api huma.API) {
+	huma.Register(api, forAnyUser(operation("get-status", http.MethodGet, "/status", "Show the gateway and its servers")), g.status)
+	huma.Register(api, operation("get-logs", http.MethodGet, "/servers/{server}/logs", "Read a server's latest log lines"), g.logs)
+}
+
+func (g *Gateway) status(ctx context.Context, _ *struct{}) (*reply[Overview], error) {
+	caller := callerOf(ctx)
+	o := Overview{Version: mcp.Build, User: caller.User, Started: g.Started, Servers: g.Pool.Status(caller, caller.Admin)}
+	if caller.Admin {
+		cfg := g.Config()
+		o.Config, o.Warnings = cfg.Path, cfg.Warnings
+		o.ConfigError, o.AuditError = errorText(g.ConfigError()), errorText(g.Audit.Err())
+	}
+	return ok(o)
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+func (g *Gateway) logs(_ context.Context, in *struct {
+	Server string `path:"server"`
+	After  int64  `query:"after" minimum:"0" doc:"Leave out the lines up to this number."`
+},
+) (*reply[Logs], error) {
+	lines, found := g.Pool.Logs(in.Server, in.After)
+	if !found {
+		return nil, huma.Error404NotFound(fmt.Sprintf("there is no server %q", in.Server))
+	}
+	return ok(Logs{lines})
+}

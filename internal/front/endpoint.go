@@ -1,0 +1,223 @@
+package front
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	"gatehouse/internal/audit"
+	"gatehouse/internal/call"
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream"
+)
+
+// Endpoint serves /mcp and /mcp/{server}.
+type Endpoint struct {
+	// Life ends every call and stream when it ends.
+	Life   context.Context
+	Config func() *config.Config
+	Path   call.Handler
+	Pool   *upstream.Pool
+	Audit  *audit.Log
+
+	sessions  sessions
+	listeners listeners
+	parked    parking
+	tasks     tasks
+	inFlight  atomic.Int64 // bytes
+	draining  atomic.Bool
+}
+
+// Drain refuses new calls. Those under way still get their clients' answers.
+func (e *Endpoint) Drain() {
+	e.draining.Store(true)
+	e.parked.hurry()
+}
+
+// request is one HTTP request from an authenticated caller.
+type request struct {
+	*mcp.Message
+	e        *Endpoint
+	http     *http.Request
+	out      stream
+	scope    string
+	identity call.Identity
+	caller   *call.Caller
+	modern   bool
+	session  *session // for a legacy request
+	charged  int64    // its share of Endpoint.inFlight
+}
+
+func (e *Endpoint) serve(w http.ResponseWriter, hr *http.Request, scope string, identity call.Identity, caller *call.Caller) {
+	r := &request{Message: &noMessage, e: e, http: hr, scope: scope, identity: identity, caller: caller}
+	r.out.w, r.out.allowed = w, acceptsStream(hr.Header["Accept"])
+	defer r.discharge()
+	switch {
+	case scope != "" && (!e.Pool.Has(scope) || !caller.Sees(scope)):
+		r.reject(http.StatusNotFound, mcp.Errorf(mcp.CodeInvalidRequest, "there is no server %.100q that this key may use", scope))
+	case hr.Method == http.MethodPost:
+		r.post()
+	case hr.Method == http.MethodGet && hr.Header.Get(mcp.HeaderSession) != "":
+		r.watchSession()
+	case hr.Method == http.MethodDelete && caller.Instance != "":
+		r.leave()
+	default:
+		w.Header().Set("Allow", http.MethodPost)
+		r.out.finish(http.StatusMethodNotAllowed, &mcp.Message{Error: mcp.Errorf(mcp.CodeInvalidRequest,
+			"this endpoint speaks Streamable HTTP: send messages by POST")})
+	}
+}
+
+var noMessage mcp.Message
+
+func acceptsStream(accept []string) bool {
+	for _, a := range accept {
+		if strings.Contains(a, mcp.EventStream) || strings.Contains(a, "*/*") {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *request) post() {
+	body, status, err := r.readBody()
+	if err != nil {
+		r.reject(status, err)
+		return
+	}
+	if r.Message, err = mcp.ParseClient(body, r.e.Config().Limits.Depth); err == nil {
+		r.modern, err = r.era()
+	}
+	switch {
+	case err != nil:
+		r.reject(http.StatusBadRequest, err)
+	case r.modern:
+		r.serveModern()
+	default:
+		r.serveLegacy()
+	}
+}
+
+// perRequest stands for the memory that a request takes beside its body.
+const perRequest = 16 << 10
+
+var errBusy = errors.New("the gateway has as many bytes in flight as limits.in_flight allows; try again shortly")
+
+func (r *request) readBody() (body []byte, status int, _ *mcp.Error) {
+	if mcp.MediaType(r.http.Header.Get("Content-Type")) != mcp.JSON {
+		return nil, http.StatusUnsupportedMediaType, mcp.Errorf(mcp.CodeInvalidRequest, wrongContentType)
+	}
+	if encoding := r.http.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return nil, http.StatusUnsupportedMediaType, mcp.Errorf(mcp.CodeInvalidRequest, "Content-Encoding %.40q is not accepted", encoding)
+	}
+	limit, length := r.e.Config().Limits.Request, r.http.ContentLength
+	var source io.Reader = r.http.Body
+	if length < 0 {
+		source = chargingReader{r}
+	}
+	var err error
+	if length <= int64(limit) {
+		err = r.charge(perRequest + max(length, 0))
+	}
+	if err == nil {
+		body, err = mcp.ReadBody(source, length, limit)
+	}
+	switch _, tooLarge := errors.AsType[*mcp.TooLargeError](err); {
+	case err == nil:
+		return body, 0, nil
+	case tooLarge:
+		return nil, http.StatusRequestEntityTooLarge, mcp.Errorf(mcp.CodeInvalidRequest, "the request is too large: the limit is %d bytes", limit)
+	case errors.Is(err, errBusy):
+		return nil, http.StatusServiceUnavailable, mcp.Errorf(mcp.CodeInternal, "%v", err)
+	}
+	return nil, http.StatusBadRequest, mcp.Errorf(mcp.CodeInvalidRequest, "read the request: %v", err)
+}
+
+func (r *request) charge(n int64) error {
+	r.charged += n
+	if r.e.inFlight.Add(n) > int64(r.e.Config().Limits.InFlight) {
+		return errBusy
+	}
+	return nil
+}
+
+func (r *request) discharge() {
+	r.e.inFlight.Add(-r.charged)
+	r.charged = 0
+}
+
+// chargingReader reads a body whose length was not announced.
+type chargingReader struct{ r *request }
+
+func (c chargingReader) Read(b []byte) (int, error) {
+	n, err := c.r.http.Body.Read(b)
+	if busy := c.r.charge(int64(n)); busy != nil {
+		return n, busy
+	}
+	return n, err
+}
+
+// reject turns away, and records, a request that cannot become a call.
+func (r *request) reject(status int, err *mcp.Error) {
+	code := call.InvalidRequest
+	switch status {
+	case http.StatusRequestEntityTooLarge:
+		code = call.TooLarge
+	case http.StatusServiceUnavailable:
+		code = call.Unavailable
+		r.out.w.Header().Set("Retry-After", "1")
+	}
+	r.e.Audit.Refuse(r.caller, r.Method, code, err.Message)
+	r.out.finish(status, &mcp.Message{ID: r.ID, Error: err})
+}
+
+func (r *request) invalidParams(format string, args ...any) {
+	r.reject(http.StatusOK, mcp.Errorf(mcp.CodeInvalidParams, format, args...))
+}
+
+func (r *request) accept() { r.out.w.WriteHeader(http.StatusAccepted) }
+
+// reply answers with a result, giving a modern one its resultType.
+func (r *request) reply(result mcp.Object) {
+	if r.modern && result.Get("resultType") == nil {
+		result = result.With("resultType", complete)
+	}
+	r.out.finish(http.StatusOK, &mcp.Message{ID: r.ID, Result: result})
+}
+
+var complete = mcp.Quote("complete")
+
+// fail answers with an error.
+func (r *request) fail(err *mcp.Error) {
+	status := http.StatusOK
+	if r.modern {
+		switch err.Code {
+		case mcp.CodeMethodNotFound:
+			status = http.StatusNotFound
+		case mcp.CodeHeaderMismatch, mcp.CodeMissingCapability, mcp.CodeUnsupportedVersion:
+			status = http.StatusBadRequest
+		}
+	}
+	r.out.finish(status, &mcp.Message{ID: r.ID, Error: err})
+}
+
+// serveEitherEra serves the methods that both eras have.
+func (r *request) serveEitherEra() {
+	switch r.Method {
+	case mcp.CallTool, mcp.GetPrompt, mcp.Read, mcp.Complete:
+		r.serveCall()
+		return
+	}
+	for kind, l := range mcp.Listings {
+		if r.Method == l.Method {
+			r.list(mcp.Kind(kind))
+			return
+		}
+	}
+	r.fail(&mcp.Error{Code: mcp.CodeMethodNotFound, Message: fmt.Sprintf("Method not found: %.100s", r.Method)})
+}

@@ -1,0 +1,47 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+	"runtime/debug"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/stage/policy"
+)
+
+// path is the call path. Its order is written here and nowhere else.
+func (s *Server) path() call.Handler {
+	return call.Chain(s.pool.Handle,
+		s.count,
+		s.audit.Stage,
+		failClosed,
+		s.pool.Resolve,
+		policy.Stage,
+		s.audit.Commit,
+	)
+}
+
+// count lets a drain know how many calls it waits for.
+func (s *Server) count(next call.Handler) call.Handler {
+	return func(ctx context.Context, c *call.Call) *call.Result {
+		s.calls.Add(1)
+		defer s.calls.Add(-1)
+		return next(ctx, c)
+	}
+}
+
+// failClosed turns a bug in a later stage into the recorded failure of one call.
+func failClosed(next call.Handler) call.Handler {
+	return func(ctx context.Context, c *call.Call) (res *call.Result) {
+		defer func() {
+			if bug := recover(); bug != nil {
+				slog.Error("a call panicked", "tool", c.Target.Full, "panic", bug, "stack", string(debug.Stack()))
+				res = call.Deny(call.Unavailable, "The gateway failed before it sent this call. Tell the user.")
+				if c.Passed {
+					res = call.Deny(call.OutcomeUnknown, "The gateway failed during this call, which may have taken effect. Tell the user.")
+				}
+			}
+		}()
+		return next(ctx, c)
+	}
+}
