@@ -1,0 +1,252 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// target is something to call.
+type target struct {
+	name, url, tool, key string
+	pids                 []int
+	settle               func(context.Context) error
+}
+
+// peer is a gateway that the user started.
+type peer struct {
+	target
+	era string // empty for both
+}
+
+func parsePeer(s string) (peer, error) {
+	parts := strings.Split(s, ",")
+	u, err := url.Parse(parts[0])
+	if err != nil {
+		return peer{}, err
+	}
+	if ip, _ := netip.ParseAddr(u.Hostname()); u.Scheme != "http" || u.Port() == "" || !ip.IsLoopback() && u.Hostname() != "localhost" {
+		return peer{}, errors.New("give an http URL with a port, on loopback")
+	}
+	p := peer{target: target{name: u.Host, url: parts[0], tool: "read"}}
+	var pid string
+	settings := map[string]*string{"name": &p.name, "tool": &p.tool, "era": &p.era, "key": &p.key, "pid": &pid}
+	for _, part := range parts[1:] {
+		name, value, _ := strings.Cut(part, "=")
+		if settings[name] == nil {
+			return p, fmt.Errorf("unknown setting %q", name)
+		}
+		*settings[name] = value
+	}
+	if pid != "" {
+		p.pids = make([]int, 1)
+		p.pids[0], err = strconv.Atoi(pid)
+	}
+	return p, err
+}
+
+// lab is the processes that a run starts.
+type lab struct {
+	dir                    string
+	processes              []*exec.Cmd
+	echo, nginx, gatehouse target
+}
+
+func startLab(ctx context.Context, o *options) (_ *lab, err error) {
+	// Not the temporary folder, which may be memory, where fsync is free.
+	cache, err := os.UserCacheDir()
+	if err == nil {
+		err = os.MkdirAll(cache, 0o700)
+	}
+	l := new(lab)
+	if err == nil {
+		l.dir, err = os.MkdirTemp(cache, "gatehouse-bench-")
+	}
+	for _, start := range []func(context.Context, *options) error{l.startEcho, l.startNginx, l.startGatehouse} {
+		if err == nil {
+			err = start(ctx, o)
+		}
+	}
+	if err != nil {
+		l.close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *lab) close() {
+	for i := len(l.processes) - 1; i >= 0; i-- {
+		_ = l.processes[i].Process.Signal(syscall.SIGTERM)
+		_ = l.processes[i].Wait()
+	}
+	_ = os.RemoveAll(l.dir)
+}
+
+// start runs a program, and returns its pid and its output.
+func (l *lab) start(program string, args ...string) (int, *bufio.Reader, error) {
+	cmd := exec.Command(program, args...)
+	cmd.Stderr = os.Stderr
+	out, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return 0, nil, fmt.Errorf("start %s: %w", program, err)
+	}
+	l.processes = append(l.processes, cmd)
+	return cmd.Process.Pid, bufio.NewReader(out), nil
+}
+
+func (l *lab) startEcho(_ context.Context, o *options) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	_, out, err := l.start(self, "echo", "http", o.echoAddr)
+	if err != nil {
+		return err
+	}
+	addr, err := out.ReadString('\n')
+	l.echo = target{name: "echo, direct", url: "http://" + strings.TrimSpace(addr), tool: "read"}
+	return err
+}
+
+// nginx gets buffers that hold any message, and connections that never expire.
+const nginxConfig = `daemon off; worker_processes auto; pid nginx.pid; error_log stderr;
+events { worker_connections 4096; }
+http {
+  access_log off; keepalive_requests 1000000000;
+  client_max_body_size 0; client_body_buffer_size 16m; proxy_buffer_size 128k; proxy_buffers 128 128k;
+  client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+  upstream echo { server %s; keepalive 512; keepalive_requests 1000000000; }
+  server {
+    listen %s reuseport;
+    location / { proxy_pass http://echo; proxy_http_version 1.1; proxy_set_header Connection ""; }
+  }
+}`
+
+func (l *lab) startNginx(ctx context.Context, _ *options) error {
+	program, err := exec.LookPath("nginx")
+	if err != nil {
+		if program, err = exec.LookPath("/usr/sbin/nginx"); err != nil {
+			return errors.New("nginx is not installed; on Debian: apt-get install nginx-light")
+		}
+	}
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	addr, dir := free.Addr().String(), filepath.Join(l.dir, "nginx")
+	config := fmt.Sprintf(nginxConfig, strings.TrimPrefix(l.echo.url, "http://"), addr)
+	if err := errors.Join(free.Close(), os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(config), 0o600)); err != nil {
+		return err
+	}
+	master, _, err := l.start(program, "-p", dir, "-c", "nginx.conf", "-e", "stderr")
+	if err != nil {
+		return err
+	}
+	l.nginx = target{name: "nginx", url: "http://" + addr, tool: "read"}
+	if err := await(ctx, l.nginx.url, "", http.StatusMethodNotAllowed); err != nil {
+		return err
+	}
+	time.Sleep(100 * time.Millisecond) // for the last of the workers
+	workers, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", master))
+	for word := range strings.FieldsSeq(string(workers)) {
+		pid, _ := strconv.Atoi(word)
+		l.nginx.pids = append(l.nginx.pids, pid)
+	}
+	return err
+}
+
+func (l *lab) startGatehouse(ctx context.Context, o *options) error {
+	binary := cmp.Or(o.binary, filepath.Join(l.dir, "gatehouse"))
+	if o.binary == "" {
+		if out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "gatehouse/cmd/gatehouse").CombinedOutput(); err != nil {
+			return fmt.Errorf("build gatehouse: %w\n%s", err, out)
+		}
+	}
+	key := rand.Text()
+	config := fmt.Sprintf("listen = \"127.0.0.1:0\"\ndata_dir = \"data\"\nuser \"bench\" {\nadmin = true\nroles = [\"echo\"]\nkey = %q\n}\n", key)
+	role := "role \"echo\" {\n"
+	for _, era := range []string{modern, legacy} {
+		for upstream, where := range map[string]string{
+			"http":  fmt.Sprintf("url = %q", l.echo.url+"/"+era),
+			"stdio": fmt.Sprintf("command = [%q, \"echo\", \"stdio\", %q]", l.processes[0].Path, era),
+		} {
+			config += fmt.Sprintf("server \"%s-%s\" {\n%s\ntool \"read\" { risk = \"read\" }\n}\n", upstream, era, where)
+			role += fmt.Sprintf("allow \"%s-%s__*\" {}\n", upstream, era)
+		}
+	}
+	path := filepath.Join(l.dir, "gatehouse.hcl")
+	if err := os.WriteFile(path, []byte(config+role+"}\n"), 0o600); err != nil {
+		return err
+	}
+	pid, out, err := l.start(binary, "serve", "--json", "--config", path)
+	if err != nil {
+		return err
+	}
+	var started struct{ URL string }
+	if err := json.NewDecoder(out).Decode(&started); err != nil {
+		return fmt.Errorf("start gatehouse: %w", err)
+	}
+	// Reading the audit log makes the gateway index all that it has recorded.
+	settle := func(ctx context.Context) error {
+		return await(ctx, started.URL+"/api/audit?limit=1", key, http.StatusOK)
+	}
+	l.gatehouse = target{url: started.URL + "/mcp", key: key, pids: []int{pid}, settle: settle}
+	return await(ctx, started.URL+"/readyz", "", http.StatusOK)
+}
+
+// await gets a URL until it answers with the status.
+func await(ctx context.Context, url, key string, status int) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Authorization", "Bearer "+key)
+	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		if res, err := http.DefaultClient.Do(req); err == nil && res.Body.Close() == nil && res.StatusCode == status {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s did not answer %d", url, status)
+}
+
+// series returns what to measure under one load.
+func (l *lab) series(o *options, ld load) []*series {
+	direct, proxied := l.echo, l.nginx
+	direct.url, proxied.url = direct.url+"/"+ld.era, proxied.url+"/"+ld.era
+	nginx := &series{target: proxied, load: ld}
+	nginx.nginx = nginx
+	all := []*series{{target: direct, load: ld, nginx: nginx}, nginx}
+	for _, upstream := range o.upstreams {
+		for _, tool := range o.tools {
+			t := l.gatehouse
+			t.name, t.tool = fmt.Sprintf("gatehouse, %s, %s", upstream, tool), fmt.Sprintf("%s-%s__%s", upstream, ld.era, tool)
+			all = append(all, &series{target: t, load: ld, nginx: nginx})
+		}
+	}
+	for _, p := range o.peers {
+		if p.era == "" || p.era == ld.era {
+			all = append(all, &series{target: p.target, load: ld, nginx: nginx})
+		}
+	}
+	return all
+}
