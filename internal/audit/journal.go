@@ -1,11 +1,14 @@
 package audit
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -17,12 +20,17 @@ type journal struct {
 	dir         string
 	segmentSize int64
 
+	joining sync.Mutex
+	group   *group // the one that may still be joined
+	spare   []byte
+
 	mu      sync.Mutex
 	file    *os.File
 	end     place
 	day     int64 // of the file's records, so that a file never spans two
 	broken  bool  // the file's tail cannot be trusted, so the next record starts another
-	line    []byte
+	lines   []byte
+	digest  hash.Hash
 	chain   []byte
 	batch   *batch     // the records that no sync has taken on yet
 	retired []*os.File // files that the next sync must finish
@@ -46,11 +54,52 @@ const (
 
 func today() int64 { return time.Now().Unix() / (24 * 60 * 60) }
 
-// append writes a record, given as a JSON object. Once it returns, the record
-// survives the death of the process; after wait, a loss of power too.
-func (j *journal) append(record []byte) (*batch, error) {
+// group is the records that one write puts in the file.
+type group struct {
+	records []byte // one a line, without their closing braces
+	written chan struct{}
+	batch   *batch
+	err     error
+}
+
+// append writes a record. Once it returns, the record survives the death of the
+// process; after wait, a loss of power too.
+//
+// The first caller of a group writes for all. When other calls are under way it
+// first lets those that are ready to run add their records, since a write
+// costs more than the rest of recording a call.
+func (j *journal) append(r *Record, crowded bool) (*batch, error) {
+	j.joining.Lock()
+	g, first := j.group, j.group == nil
+	if first {
+		g = &group{records: j.spare[:0], written: make(chan struct{})}
+		j.group, j.spare = g, nil
+	}
+	g.records = r.appendJSON(g.records)
+	g.records[len(g.records)-1] = '\n'
+	j.joining.Unlock()
+	if !first {
+		<-g.written
+		return g.batch, g.err
+	}
+	if crowded {
+		runtime.Gosched()
+	}
 	j.mu.Lock()
-	defer j.mu.Unlock()
+	j.joining.Lock()
+	j.group = nil
+	j.joining.Unlock()
+	g.batch, g.err = j.write(g.records)
+	j.mu.Unlock()
+	close(g.written)
+	j.joining.Lock()
+	defer j.joining.Unlock()
+	j.spare = g.records
+	return g.batch, g.err
+}
+
+// write chains the records and writes all or none. It needs j.mu.
+func (j *journal) write(records []byte) (*batch, error) {
 	if j.closed {
 		return nil, os.ErrClosed
 	}
@@ -59,18 +108,25 @@ func (j *journal) append(record []byte) (*batch, error) {
 			return nil, fmt.Errorf("start journal file: %w", err)
 		}
 	}
-	j.line = append(append(j.line[:0], j.chain...), record[:len(record)-1]...)
-	sum := sha256.Sum256(j.line)
-	j.line = hex.AppendEncode(append(j.line, hashPrefix...), sum[:])
-	hash := j.line[len(j.line)-hex.EncodedLen(len(sum)):]
-	j.line = append(j.line, hashSuffix...)
-	n, err := j.file.Write(j.line[len(j.chain):])
+	out, chain := j.lines[:0], j.chain
+	var sum [sha256.Size]byte
+	for record := range bytes.Lines(records) {
+		record = record[:len(record)-1]
+		j.digest.Reset()
+		j.digest.Write(chain)
+		j.digest.Write(record)
+		out = hex.AppendEncode(append(append(out, record...), hashPrefix...), j.digest.Sum(sum[:0]))
+		chain = out[len(out)-hex.EncodedLen(len(sum)):]
+		out = append(out, hashSuffix...)
+	}
+	j.lines = out
+	n, err := j.file.Write(out)
 	if err != nil {
 		j.broken = n > 0 && j.file.Truncate(j.end.offset()) != nil
 		return nil, fmt.Errorf("write journal: %w", err)
 	}
 	j.end += place(n)
-	j.chain = append(j.chain[:0], hash...)
+	j.chain = append(j.chain[:0], chain...)
 	if j.batch == nil {
 		j.batch = &batch{done: make(chan struct{})}
 	}

@@ -29,6 +29,7 @@ type Log struct {
 	index    *sql.AuditIndex
 	refusals refusals
 	lastID   atomic.Int64
+	open     atomic.Int64 // calls inside Stage
 	failure  atomic.Pointer[error]
 
 	indexing sync.Mutex
@@ -123,6 +124,9 @@ func (l *Log) Close() error {
 	return errors.Join(counts, l.journal.close(), l.catchUp(context.Background()), l.index.Close())
 }
 
+// Unfinished returns how many calls have begun and not yet been recorded as ended.
+func (l *Log) Unfinished() int64 { return l.open.Load() }
+
 // Err returns why the last record could not be written, or nil if it was.
 func (l *Log) Err() error {
 	if err := l.failure.Load(); err != nil {
@@ -184,13 +188,8 @@ func (l *Log) Write(r Record) error {
 	return l.journal.wait(b)
 }
 
-var lines = sync.Pool{New: func() any { return new([]byte) }}
-
 func (l *Log) append(r *Record) (*batch, error) {
-	line := lines.Get().(*[]byte)
-	defer lines.Put(line)
-	*line = r.appendJSON((*line)[:0])
-	b, err := l.journal.append(*line)
+	b, err := l.journal.append(r, l.open.Load() > 2)
 	switch failing := l.failure.Load() != nil; {
 	case err != nil && !failing:
 		slog.Error("the audit journal cannot be written, so calls are refused", "error", err)

@@ -3,6 +3,7 @@ package audit
 import (
 	"bufio"
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -34,7 +35,7 @@ func (j *journal) path(segment int64) string {
 // openJournal finds where the chain ends. The next record starts a new file,
 // so whatever a crash left at the end of the last one stays as it is.
 func openJournal(dir string) (*journal, error) {
-	j := &journal{dir: dir, segmentSize: defaultSegmentSize, urgent: make(chan struct{}, 1)}
+	j := &journal{dir: dir, segmentSize: defaultSegmentSize, digest: sha256.New(), urgent: make(chan struct{}, 1)}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}

@@ -12,6 +12,8 @@ import (
 // Stage is the first stage. It lets no result leave before its record is written.
 func (l *Log) Stage(next call.Handler) call.Handler {
 	return func(ctx context.Context, c *call.Call) *call.Result {
+		l.open.Add(1)
+		defer l.open.Add(-1)
 		start := time.Now()
 		c.AuditID = l.newID(start)
 		if c.Trace == "" {

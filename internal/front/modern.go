@@ -66,9 +66,9 @@ func (r *request) checkMirrors(c *call.Call) *mcp.Error {
 	if r.Method != mcp.CallTool {
 		return nil
 	}
-	t := r.e.Pool.Lookup(c)
-	for _, m := range t.Mirrors {
-		if !m.Agrees(r.http.Header.Values(m.Header), r.Params.Get("arguments")) && r.caller.Grants.Decide(&t).Allowed {
+	c.Target = r.e.Pool.Lookup(c)
+	for _, m := range c.Target.Mirrors {
+		if !m.Agrees(r.http.Header.Values(m.Header), r.Params.Get("arguments")) && r.caller.Grants.Decide(&c.Target).Allowed {
 			return mismatch(m.Header)
 		}
 	}

@@ -130,7 +130,7 @@ func findMirrors(v Raw, path []string, reachable bool, found *[]Mirror) error {
 		return nil
 	}
 	var err error
-	for _, element := range (Object{{"", v}}).Array("") {
+	for _, element := range AsArray(v) {
 		err = errors.Join(err, findMirrors(element, nil, false, found))
 	}
 	schema := AsObject(v)

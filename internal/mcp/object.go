@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -58,13 +59,7 @@ func (o Object) Int(name string) int64 {
 func (o Object) Object(name string) Object { return AsObject(o.Get(name)) }
 
 // Array returns the elements of the named array, or nil.
-func (o Object) Array(name string) []Raw {
-	var elements []Raw
-	if json.Unmarshal(o.Get(name), &elements, lenient) != nil {
-		return nil
-	}
-	return elements
-}
+func (o Object) Array(name string) []Raw { return AsArray(o.Get(name)) }
 
 // With returns a copy in which name has the given value.
 func (o Object) With(name string, value Raw) Object {
@@ -158,6 +153,9 @@ func Unquote(v Raw) string {
 	if v.Kind() != '"' {
 		return ""
 	}
+	if len(v) >= 2 && v[0] == '"' && plainPrefix(v[1:]) == len(v)-2 && utf8.Valid(v) {
+		return string(v[1 : len(v)-1])
+	}
 	var small [64]byte
 	text, _ := jsontext.AppendUnquote(small[:0], v)
 	return string(text)
@@ -185,7 +183,7 @@ func Array(elements []Raw) Raw {
 // Marshal encodes a value of the program's own. A type that JSON cannot
 // express is a bug, and panics.
 func Marshal(v any) Raw {
-	b, err := json.Marshal(v, lenient, json.Deterministic(true))
+	b, err := json.Marshal(v, jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
 	if err != nil {
 		panic(err)
 	}

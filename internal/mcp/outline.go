@@ -1,8 +1,6 @@
 package mcp
 
 import (
-	"bytes"
-
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -11,7 +9,7 @@ import (
 // it. It keeps the outermost level, which is enough to learn the id of a
 // message that is too large or too broken to parse.
 type outline struct {
-	depth, deepest    int
+	depth             int
 	inString, escaped bool
 	top               []byte
 }
@@ -30,7 +28,6 @@ func (o *outline) write(b []byte) {
 			o.inString = true
 		case c == '{' || c == '[':
 			o.depth++
-			o.deepest = max(o.deepest, o.depth)
 		case c == '}' || c == ']':
 			o.depth--
 			outer = o.depth <= 1
@@ -51,7 +48,7 @@ func (o *outline) responseID() Raw {
 		Result  Raw `json:"result"`
 	}
 	// What was read before an error still counts: the text may be cut short.
-	_ = json.Unmarshal(o.top, &envelope, lenient, jsontext.AllowDuplicateNames(true))
+	_ = json.Unmarshal(o.top, &envelope, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	if envelope.Method != nil || envelope.Version == nil && envelope.Result == nil {
 		return nil
 	}
@@ -63,14 +60,4 @@ func ResponseID(data []byte) Raw {
 	var o outline
 	o.write(data)
 	return o.responseID()
-}
-
-func tooDeep(data []byte, limit int) bool {
-	// Counting is far quicker than walking, and settles most messages.
-	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) <= limit {
-		return false
-	}
-	var o outline
-	o.write(data)
-	return o.deepest > limit
 }

@@ -12,22 +12,12 @@ import (
 // path is the call path. Its order is written here and nowhere else.
 func (s *Server) path() call.Handler {
 	return call.Chain(s.pool.Handle,
-		s.count,
 		s.audit.Stage,
 		failClosed,
 		s.pool.Resolve,
 		policy.Stage,
 		s.audit.Commit,
 	)
-}
-
-// count lets a drain know how many calls it waits for.
-func (s *Server) count(next call.Handler) call.Handler {
-	return func(ctx context.Context, c *call.Call) *call.Result {
-		s.calls.Add(1)
-		defer s.calls.Add(-1)
-		return next(ctx, c)
-	}
 }
 
 // failClosed turns a bug in a later stage into the recorded failure of one call.

@@ -46,7 +46,6 @@ type Server struct {
 	http     *http.Server
 	listener net.Listener
 
-	calls    atomic.Int64
 	draining atomic.Bool
 	abort    context.CancelCauseFunc // ends every call and stream
 	closers  []func() error
@@ -54,6 +53,7 @@ type Server struct {
 
 // Start opens the data folder and starts to serve.
 func Start(ctx context.Context, opts Options) (_ *Server, err error) {
+	tuneRuntime()
 	s := &Server{opts: opts}
 	if s.source, err = config.Read(opts.Config); err != nil {
 		return nil, err
@@ -158,7 +158,7 @@ func (s *Server) Shutdown(hurry context.Context) error {
 	ctx, cancel := context.WithTimeout(hurry, s.Config().Drain)
 	defer cancel()
 	if !s.waitForCalls(ctx) {
-		slog.Warn("cancelling the calls that have not finished", "calls", s.calls.Load())
+		slog.Warn("cancelling the calls that have not finished", "calls", s.audit.Unfinished())
 	}
 	s.abort(errShutdown)
 
@@ -174,7 +174,7 @@ func (s *Server) Shutdown(hurry context.Context) error {
 }
 
 func (s *Server) waitForCalls(ctx context.Context) bool {
-	for s.calls.Load() > 0 {
+	for s.audit.Unfinished() > 0 {
 		select {
 		case <-ctx.Done():
 			return false

@@ -64,7 +64,7 @@ func (l *links) note(c *call.Call, body mcp.Object) {
 	l.add(c, c.Target.App)
 	l.add(c, body.Object("_meta").Object("ui").Text("resourceUri"))
 	for _, field := range []string{"content", "messages", "contents"} {
-		if !bytes.Contains(body.Get(field), []byte(`"uri"`)) {
+		if !mentionsURI(body.Get(field)) {
 			continue
 		}
 		for _, raw := range body.Array(field) {
@@ -76,4 +76,15 @@ func (l *links) note(c *call.Call, body mcp.Object) {
 			l.add(c, block.Object("resource").Text("uri"))
 		}
 	}
+}
+
+// mentionsURI hops from quote to quote, which in a long text is many times
+// quicker than bytes.Contains.
+func mentionsURI(b []byte) bool {
+	for i := bytes.IndexByte(b, '"'); i >= 0; i = bytes.IndexByte(b, '"') {
+		if b = b[i+1:]; bytes.HasPrefix(b, []byte(`uri"`)) {
+			return true
+		}
+	}
+	return false
 }

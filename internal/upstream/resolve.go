@@ -16,7 +16,9 @@ import (
 // recorded like any other.
 func (p *Pool) Resolve(next call.Handler) call.Handler {
 	return func(ctx context.Context, c *call.Call) *call.Result {
-		c.Target = p.Lookup(c)
+		if !c.Target.Exists { // the front may have needed it already
+			c.Target = p.Lookup(c)
+		}
 		if s := p.current.Load().byName[c.Target.Server]; s != nil && !s.isSettled() && c.Caller.Grants.Reaches(c.Target.Kind, s.name) {
 			select {
 			case <-s.settled:

@@ -27,7 +27,7 @@ func open(ctx context.Context, path, schema, synchronous string) (*sql.DB, error
 		return nil, err
 	}
 	_ = f.Close()
-	options := url.Values{"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(" + synchronous + ")"}}
+	options := url.Values{"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "temp_store(MEMORY)", "synchronous(" + synchronous + ")"}}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
 	if err != nil {
 		return nil, err

@@ -1,0 +1,331 @@
+package mcp
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/bits"
+	"strconv"
+	"sync"
+	"unicode/utf16"
+
+	"github.com/segmentio/asm/ascii"
+	"github.com/segmentio/asm/utf8"
+)
+
+// scanner validates JSON in place, in one pass that also bounds its depth and
+// refuses duplicate names. jsontext has no depth limit to set and reads strings
+// a byte at a time, which would be a third of the cost of a large call; a test
+// holds the two to the same verdicts.
+type scanner struct {
+	data     []byte
+	at       int
+	depth    int
+	maxDepth int
+	// strict refuses broken Unicode. JavaScript servers that cut a string inside
+	// a surrogate pair send half of it, and their clients accept that, so what a
+	// server sends is not held to it.
+	strict bool
+	names  [][]byte // of the objects that are open
+}
+
+// Errors for JSON that is well formed, but not accepted.
+var (
+	errTooDeep   = errors.New("JSON is nested too deeply")
+	errDuplicate = errors.New("ambiguous JSON: duplicate key")
+)
+
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
+
+func newScanner(data []byte, maxDepth int, strict bool) *scanner {
+	s := scanners.Get().(*scanner)
+	*s = scanner{data: data, maxDepth: maxDepth, strict: strict, names: s.names[:0]}
+	return s
+}
+
+func (s *scanner) release() {
+	s.data = nil
+	clear(s.names[:cap(s.names)])
+	scanners.Put(s)
+}
+
+func (s *scanner) unexpected(wanted string) error {
+	if s.at >= len(s.data) {
+		return fmt.Errorf("malformed JSON: it ends where %s should be", wanted)
+	}
+	return fmt.Errorf("malformed JSON: %q at byte %d, where %s should be", s.data[s.at:s.at+1], s.at, wanted)
+}
+
+// peek skips white space and returns the next byte, or 0 at the end.
+func (s *scanner) peek() byte {
+	for ; s.at < len(s.data); s.at++ {
+		if c := s.data[s.at]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+			return c
+		}
+	}
+	return 0
+}
+
+// end checks that the value that was read is all there is.
+func (s *scanner) end() error {
+	if s.peek(); s.at < len(s.data) {
+		return s.unexpected("the end")
+	}
+	if s.strict && !utf8.Valid(s.data) {
+		return errors.New("malformed JSON: it is not UTF-8")
+	}
+	return nil
+}
+
+// value validates the next value and returns its place in the input.
+func (s *scanner) value() (Raw, error) {
+	c, start := s.peek(), s.at
+	var err error
+	switch c {
+	case '"':
+		_, err = s.string()
+	case '{':
+		err = s.object(nil)
+	case '[':
+		err = s.array(nil)
+	case 't':
+		err = s.literal("true")
+	case 'f':
+		err = s.literal("false")
+	case 'n':
+		err = s.literal("null")
+	default:
+		err = s.number()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.data[start:s.at:s.at], nil
+}
+
+func (s *scanner) literal(word string) error {
+	if rest := s.data[s.at:]; len(rest) < len(word) || string(rest[:len(word)]) != word {
+		return s.unexpected("a value")
+	}
+	s.at += len(word)
+	return nil
+}
+
+func (s *scanner) accept(a, b byte) bool {
+	ok := s.at < len(s.data) && (s.data[s.at] == a || s.data[s.at] == b)
+	if ok {
+		s.at++
+	}
+	return ok
+}
+
+func (s *scanner) digits() bool {
+	start := s.at
+	for s.at < len(s.data) && s.data[s.at]-'0' <= 9 {
+		s.at++
+	}
+	return s.at > start
+}
+
+func (s *scanner) number() error {
+	s.accept('-', '-')
+	if !s.accept('0', '0') && !s.digits() {
+		return s.unexpected("a value")
+	}
+	if s.accept('.', '.') && !s.digits() {
+		return s.unexpected("a digit")
+	}
+	if s.accept('e', 'E') {
+		if s.accept('+', '-'); !s.digits() {
+			return s.unexpected("a digit")
+		}
+	}
+	return nil
+}
+
+// open enters an object or an array, and reports whether it has anything in it.
+func (s *scanner) open(closer byte) (more bool, _ error) {
+	if s.depth++; s.depth > s.maxDepth {
+		return false, fmt.Errorf("%w: the limit is %d levels", errTooDeep, s.maxDepth)
+	}
+	if s.at++; s.peek() != closer {
+		return true, nil
+	}
+	return s.next(closer)
+}
+
+// next steps over the comma before another element, or over the closer.
+func (s *scanner) next(closer byte) (more bool, _ error) {
+	switch s.peek() {
+	case ',':
+		s.at++
+		return true, nil
+	case closer:
+		s.at++
+		s.depth--
+		return false, nil
+	}
+	return false, s.unexpected("a comma or " + string(closer))
+}
+
+// array reads the array that starts here.
+func (s *scanner) array(each func(Raw)) error {
+	more, err := s.open(']')
+	for ; more; more, err = s.next(']') {
+		v, err := s.value()
+		if err != nil {
+			return err
+		}
+		if each != nil {
+			each(v)
+		}
+	}
+	return err
+}
+
+// fewNames is how many names are quicker to compare than to hash.
+const fewNames = 24
+
+// object reads the object that starts here. If each is set, it must read the
+// value of each member.
+func (s *scanner) object(each func(name []byte) error) error {
+	first := len(s.names)
+	var many map[string]struct{}
+	more, err := s.open('}')
+	for ; more; more, err = s.next('}') {
+		name, err := s.name()
+		if err != nil {
+			return err
+		}
+		duplicate := false
+		for _, earlier := range s.names[first:] {
+			duplicate = duplicate || bytes.Equal(earlier, name)
+		}
+		if len(s.names)-first < fewNames {
+			s.names = append(s.names, name)
+		} else if _, seen := many[string(name)]; seen {
+			duplicate = true
+		} else if many == nil {
+			many = map[string]struct{}{string(name): {}}
+		} else {
+			many[string(name)] = struct{}{}
+		}
+		switch {
+		case duplicate:
+			err = fmt.Errorf("%w %.100q", errDuplicate, name)
+		case each != nil:
+			err = each(name)
+		default:
+			_, err = s.value()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	s.names = s.names[:first]
+	return err
+}
+
+// name reads a member's name and its colon, and returns the name decoded.
+func (s *scanner) name() ([]byte, error) {
+	if s.peek() != '"' {
+		return nil, s.unexpected("a quoted key")
+	}
+	start := s.at
+	escaped, err := s.string()
+	if err != nil {
+		return nil, err
+	}
+	name := s.data[start+1 : s.at-1]
+	if escaped {
+		name = []byte(Unquote(s.data[start:s.at]))
+	}
+	if s.peek() != ':' {
+		return nil, s.unexpected("a colon")
+	}
+	s.at++
+	return name, nil
+}
+
+// string reads the string that starts here.
+func (s *scanner) string() (escaped bool, _ error) {
+	for s.at++; ; escaped = true {
+		s.at += plainPrefix(s.data[s.at:])
+		if s.accept('"', '"') {
+			return escaped, nil
+		}
+		if !s.accept('\\', '\\') {
+			return false, s.unexpected("an escape or a closing quote")
+		}
+		if s.at < len(s.data) && simpleEscape[s.data[s.at]] {
+			s.at++
+		} else if err := s.unicodeEscape(); err != nil {
+			return false, err
+		}
+	}
+}
+
+var simpleEscape = [256]bool{'"': true, '\\': true, '/': true, 'b': true, 'f': true, 'n': true, 'r': true, 't': true}
+
+func (s *scanner) unicodeEscape() error {
+	r, ok := s.codeUnit()
+	if !ok {
+		return s.unexpected("a valid escape")
+	}
+	if !s.strict || !utf16.IsSurrogate(r) {
+		return nil
+	}
+	if s.accept('\\', '\\') {
+		if low, ok := s.codeUnit(); ok && utf16.DecodeRune(r, low) != '\uFFFD' {
+			return nil
+		}
+	}
+	return s.unexpected("the other half of a surrogate pair")
+}
+
+// codeUnit reads "uXXXX".
+func (s *scanner) codeUnit() (rune, bool) {
+	rest := s.data[s.at:]
+	if len(rest) < 5 || rest[0] != 'u' {
+		return 0, false
+	}
+	n, err := strconv.ParseUint(string(rest[1:5]), 16, 16)
+	if err == nil {
+		s.at += 5
+	}
+	return rune(n), err == nil
+}
+
+// plainPrefix returns how many bytes come before the first quote, backslash or
+// control character. It tests eight at a time: subtracting n from every byte of
+// a word sets the top bit of the first byte that was under n.
+func plainPrefix(b []byte) int {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	special := func(w uint64) uint64 {
+		// Flipping bit 1 maps the quote to just above the control characters, and them to each other.
+		return (((w ^ ones*2) - ones*0x21) | ((w ^ ones*'\\') - ones)) &^ w & tops
+	}
+	rest := b
+	for words := 1; len(rest) >= 8; words++ {
+		if found := special(binary.LittleEndian.Uint64(rest)); found != 0 {
+			return len(b) - len(rest) + bits.TrailingZeros64(found)/8
+		}
+		if rest = rest[8:]; words == 32 {
+			rest = skipPlainASCII(rest)
+		}
+	}
+	for len(rest) > 0 && rest[0] >= ' ' && rest[0] != '"' && rest[0] != '\\' {
+		rest = rest[1:]
+	}
+	return len(b) - len(rest)
+}
+
+// skipPlainASCII passes over a long run, such as base64, with vector instructions.
+func skipPlainASCII(b []byte) []byte {
+	const block = 1024
+	for len(b) >= block && bytes.IndexByte(b[:block], '\\') < 0 && bytes.IndexByte(b[:block], '"') < 0 && ascii.ValidPrint(b[:block]) {
+		b = b[block:]
+	}
+	return b
+}
