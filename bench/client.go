@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
+	"net/http/httputil"
 	"net/url"
 	"strconv"
 	"strings"
@@ -28,9 +30,10 @@ type client struct {
 	conn    net.Conn
 	r       *bufio.Reader
 	head    string
-	res     fasthttp.Response
-	request []byte // the whole HTTP request, stamped afresh for each call
-	id      []byte // places in it
+	header  fasthttp.ResponseHeader
+	body    bytes.Buffer // kept, since fasthttp's pools adapt to the last size measured and would slow the next
+	request []byte       // the whole HTTP request, stamped afresh for each call
+	id      []byte       // places in it
 	text    []byte
 	next    int64
 }
@@ -97,7 +100,7 @@ func (c *client) initialize(capabilities, info string) error {
 	if err != nil {
 		return err
 	}
-	if session := c.res.Header.Peek("Mcp-Session-Id"); len(session) > 0 {
+	if session := c.header.Peek("Mcp-Session-Id"); len(session) > 0 {
 		c.head += "Mcp-Session-Id: " + string(session) + "\r\n"
 	}
 	c.head += "Mcp-Protocol-Version: 2025-06-18\r\n"
@@ -108,13 +111,20 @@ func (c *client) roundTrip(request []byte) error {
 	if _, err := c.conn.Write(request); err != nil {
 		return err
 	}
-	if err := c.res.Read(c.r); err != nil {
+	if err := c.header.Read(c.r); err != nil {
 		return err
 	}
-	if status := c.res.StatusCode(); status >= 300 {
-		return fmt.Errorf("HTTP %d: %.300s", status, c.res.Body())
+	c.body.Reset()
+	var err error
+	if length := c.header.ContentLength(); length >= 0 {
+		_, err = io.CopyN(&c.body, c.r, int64(length))
+	} else if _, err = c.body.ReadFrom(httputil.NewChunkedReader(c.r)); err == nil {
+		_, err = c.r.Discard(len("\r\n"))
 	}
-	return nil
+	if status := c.header.StatusCode(); status >= 300 {
+		return fmt.Errorf("HTTP %d: %.300s", status, c.body.Bytes())
+	}
+	return err
 }
 
 // call makes one call, with an id and a text that no other call has.
@@ -125,7 +135,7 @@ func (c *client) call() error {
 	if err := c.roundTrip(c.request); err != nil {
 		return err
 	}
-	return verify(c.res.Body(), c.id, c.text)
+	return verify(c.body.Bytes(), c.id, c.text)
 }
 
 // verify checks that a reply, as JSON or as an event, is the result of this

@@ -38,6 +38,7 @@ type Call struct {
 	Trace  string     // the trace id; audit makes one if the caller had none
 	Client Client
 	Peer   Peer
+	Memory *mcp.Memory // holds the bytes of all the above, and of the Result: see there before keeping any
 
 	// Filled in along the path.
 	Target  Target

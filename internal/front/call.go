@@ -58,7 +58,8 @@ func (r *request) serveCall() {
 			return
 		}
 	}
-	x.call.Peer = x
+	x.call.Peer, x.call.Memory = x, &x.memory
+	x.memory.HoldRequest(r.Message)
 	x.attach(r)
 
 	// In the modern era hanging up cancels. In the legacy era a notification does.
@@ -135,8 +136,11 @@ func (r *request) deliver(x *exchange) {
 	body, err := r.adapt(x)
 	if err != nil {
 		r.fail(err)
-	} else {
-		r.reply(body)
+		return
+	}
+	r.reply(body)
+	if x.result.Denial == nil { // otherwise a request may still be on its way to the server
+		r.spent = &x.memory
 	}
 }
 

@@ -49,8 +49,9 @@ type request struct {
 	identity call.Identity
 	caller   *call.Caller
 	modern   bool
-	session  *session // for a legacy request
-	charged  int64    // its share of Endpoint.inFlight
+	session  *session    // for a legacy request
+	charged  int64       // its share of Endpoint.inFlight
+	spent    *mcp.Memory // of a call that it delivered
 }
 
 func (e *Endpoint) serve(w http.ResponseWriter, hr *http.Request, scope string, identity call.Identity, caller *call.Caller) {
@@ -61,7 +62,9 @@ func (e *Endpoint) serve(w http.ResponseWriter, hr *http.Request, scope string, 
 	case scope != "" && (!e.Pool.Has(scope) || !caller.Sees(scope)):
 		r.reject(http.StatusNotFound, mcp.Errorf(mcp.CodeInvalidRequest, "there is no server %.100q that this key may use", scope))
 	case hr.Method == http.MethodPost:
-		r.post()
+		if r.post(); r.spent != nil {
+			r.spent.Recycle()
+		}
 	case hr.Method == http.MethodGet && hr.Header.Get(mcp.HeaderSession) != "":
 		r.watchSession()
 	case hr.Method == http.MethodDelete && caller.Instance != "":

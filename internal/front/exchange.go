@@ -16,6 +16,7 @@ import (
 type exchange struct {
 	e       *Endpoint
 	call    call.Call
+	memory  mcp.Memory
 	session *session // nil in the modern era
 	cancel  context.CancelCauseFunc
 
@@ -42,6 +43,7 @@ type exchange struct {
 
 type question struct {
 	requests mcp.Object
+	given    mcp.Object      // to a task, which may get its answers a few at a time
 	answers  chan mcp.Object // for a modern client
 }
 
@@ -68,7 +70,7 @@ func (x *exchange) attach(r *request) {
 	defer x.mu.Unlock()
 	x.out = &r.out
 	if r.Method == x.call.Method {
-		x.token, x.level = r.Meta.Get(mcp.MetaProgress), r.Meta.Text(mcp.MetaLogLevel)
+		x.token, x.level = r.Meta.Get(mcp.MetaProgress).Clone(), r.Meta.Text(mcp.MetaLogLevel)
 	}
 	if x.attached != nil {
 		close(x.attached)
@@ -150,7 +152,7 @@ func (x *exchange) Ask(ctx context.Context, requests mcp.Object) (mcp.Object, er
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	q := &question{x.forEra(requests), make(chan mcp.Object, 1)}
+	q := &question{requests: x.forEra(requests), answers: make(chan mcp.Object, 1)}
 	x.setQuestion(q)
 	defer x.setQuestion(nil)
 	if x.session != nil {

@@ -121,13 +121,23 @@ func (r *request) serveTask() {
 	}
 }
 
-// update passes on the answers, unless none is to a question that is open.
+// update collects answers, and passes them on once no question is left open.
 func (t *task) update(answers mcp.Object) {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	q := t.question
-	t.mu.Unlock()
-	if q != nil && slices.ContainsFunc(answers, func(a mcp.Member) bool { return q.requests.Has(a.Name) }) {
-		t.answer(q, answers)
+	if q == nil {
+		return
+	}
+	rest := *q
+	for _, a := range answers {
+		if rest.requests.Has(a.Name) {
+			rest.requests, rest.given = rest.requests.Without(a.Name), rest.given.With(a.Name, a.Value)
+		}
+	}
+	if t.question = &rest; len(rest.requests) == 0 {
+		t.question = nil
+		q.answers <- rest.given
 	}
 }
 

@@ -23,36 +23,35 @@ func (e *TooLargeError) Error() string {
 
 // frame collects one message, and only its outline once it passes the limit.
 type frame struct {
-	limit  int
-	size   int
-	pieces [][]byte
-	over   *outline
+	limit int
+	size  int
+	data  []byte
+	over  *outline
 }
 
 func (f *frame) write(b []byte) {
-	f.size += len(b)
-	if f.size <= f.limit {
-		f.pieces = append(f.pieces, bytes.Clone(b))
+	if f.size += len(b); f.size > f.limit {
+		if f.over == nil {
+			f.over = new(outline)
+			f.over.write(f.data)
+			f.data = nil
+		}
+		f.over.write(b)
 		return
 	}
-	if f.over == nil {
-		f.over = new(outline)
-		for _, piece := range f.pieces {
-			f.over.write(piece)
-		}
-		f.pieces = nil
+	if f.size > cap(f.data) {
+		outgrown := f.data
+		f.data = append(allocate(min(max(f.size, 2*cap(outgrown)), f.limit)), outgrown...)
+		recycle(outgrown)
 	}
-	f.over.write(b)
+	f.data = append(f.data, b...)
 }
 
 func (f *frame) bytes() ([]byte, error) {
-	switch {
-	case f.over != nil:
+	if f.over != nil {
 		return nil, &TooLargeError{Limit: f.limit, ID: f.over.responseID()}
-	case len(f.pieces) == 1:
-		return f.pieces[0], nil
 	}
-	return bytes.Join(f.pieces, nil), nil
+	return bytes.TrimSpace(bytes.TrimPrefix(f.data, byteOrderMark)), nil
 }
 
 // LineReader reads the newline-delimited messages of the stdio transport.
@@ -77,7 +76,6 @@ func (l *LineReader) Next() ([]byte, error) {
 			f.write(bytes.TrimSuffix(piece, []byte("\n")))
 		}
 		line, tooLarge := f.bytes()
-		line = bytes.TrimSpace(bytes.TrimPrefix(line, byteOrderMark))
 		if len(line) > 0 || tooLarge != nil {
 			return line, tooLarge
 		}
@@ -124,7 +122,7 @@ func (e *EventReader) Next() (event string, data []byte, err error) {
 		case endOfEvent:
 			e.LastID = id
 			data, err := f.bytes()
-			if data = bytes.TrimSpace(data); len(data) > 0 || err != nil {
+			if len(data) > 0 || err != nil {
 				return event, data, err
 			}
 			event, f = "", frame{limit: e.limit}
@@ -152,7 +150,7 @@ func (e *EventReader) field(data *frame) (name, value string, err error) {
 			if data.size > 0 {
 				data.write([]byte("\n"))
 			}
-			data.write(rest)
+			data.write(bytes.TrimPrefix(rest, []byte(" ")))
 			piece = piece[n:]
 		}
 		if len(piece) > 0 {
@@ -204,13 +202,22 @@ func ReadBody(r io.Reader, length int64, limit int) ([]byte, error) {
 		return nil, &TooLargeError{Limit: limit}
 	}
 	if length >= 0 {
-		body := make([]byte, length)
+		body := allocate(int(length))[:length]
 		_, err := io.ReadFull(r, body)
 		return body, err
 	}
-	body, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
-	if len(body) > limit {
-		return nil, &TooLargeError{Limit: limit}
+	f := frame{limit: limit}
+	chunk := allocate(32 << 10)[:32<<10]
+	defer recycle(chunk)
+	for {
+		n, err := r.Read(chunk)
+		if f.size+n > limit {
+			return nil, &TooLargeError{Limit: limit}
+		}
+		if f.write(chunk[:n]); errors.Is(err, io.EOF) {
+			return f.data, nil
+		} else if err != nil {
+			return nil, err
+		}
 	}
-	return body, err
 }

@@ -15,6 +15,8 @@ type Message struct {
 	Meta   Object // params._meta
 	Result Object
 	Error  *Error
+
+	source []byte // what it was parsed from
 }
 
 // IsRequest reports whether the message expects a response.

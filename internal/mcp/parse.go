@@ -84,7 +84,7 @@ func shapeError(format string, args ...any) error {
 }
 
 func parse(data []byte, maxDepth int, strict bool) (*Message, *Error) {
-	m, s := new(Message), newScanner(data, maxDepth, strict)
+	m, s := &Message{source: data}, newScanner(data, maxDepth, strict)
 	defer s.release()
 	switch err := s.message(m); {
 	case err == nil:

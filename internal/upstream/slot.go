@@ -190,7 +190,7 @@ func (sl *slot) options(first *call.Call) client.Options {
 		},
 	}
 	if o.Private {
-		o.Extensions = first.Client.Capabilities.Object("extensions")
+		o.Extensions = mcp.AsObject(first.Client.Capabilities.Get("extensions").Clone())
 	}
 	return o
 }

@@ -124,6 +124,7 @@ func (c *Conn) roundTrip(ctx context.Context, req transport.Request) (mcp.Object
 	case err == nil && res.Error != nil:
 		return nil, res.Error
 	case err == nil:
+		req.Memory.HoldResponse(res)
 		return res.Result, nil
 	case ctx.Err() != nil && errors.Is(err, transport.ErrNotSent):
 		return nil, errors.Join(context.Cause(ctx), transport.ErrNotSent)

@@ -131,7 +131,7 @@ func (x *exchange) roundTrip(ctx context.Context, method string, params, capabil
 	}
 	req := transport.Request{Message: m, Related: x.related}
 	if method == x.call.Method {
-		req.Mirrors = x.call.Target.Mirrors
+		req.Mirrors, req.Memory = x.call.Target.Mirrors, x.call.Memory
 		if x.call.Client.Progress {
 			m.Meta = append(m.Meta, mcp.Member{Name: mcp.MetaProgress, Value: m.ID})
 		}

@@ -124,6 +124,7 @@ func (c *Conn) consult(ctx context.Context, withdraw context.CancelFunc, req *mc
 	}
 	x.mu.Lock()
 	ended := x.ended
+	x.call.Memory.Keep() // the question may outlast the call
 	x.questions = append(x.questions, withdraw)
 	x.mu.Unlock()
 	if ended {

@@ -34,6 +34,7 @@ func (x *exchange) follow(state, capabilities mcp.Object) (task, error) {
 		return task{}, &transport.InvalidError{Reason: "a task has no taskId"}
 	}
 	x.heard = true
+	x.call.Memory.Keep() // a poll may outlast the call
 	x.mu.Lock()
 	x.task = id
 	x.mu.Unlock()

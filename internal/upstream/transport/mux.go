@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 
 	"gatehouse/internal/mcp"
 )
@@ -49,10 +48,21 @@ func (m *mux) lose(err error) {
 // the writer sends it, or the caller withdraws it.
 type outgoing struct {
 	*mcp.Message
-	taken atomic.Bool
+	mu    sync.Mutex
+	taken bool
 }
 
-func (o *outgoing) take() bool { return o.taken.CompareAndSwap(false, true) }
+// take reports whether it was first, and if so calls use. A later take waits
+// for that, so that once the caller's has returned nothing reads the message.
+func (o *outgoing) take(use func()) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	first := !o.taken
+	if o.taken = true; first && use != nil {
+		use()
+	}
+	return first
+}
 
 func (m *mux) roundTrip(ctx context.Context, req Request, send func(context.Context, *outgoing) error) (*mcp.Message, error) {
 	w := &waiter{req.Related, make(chan reply, 1)}
@@ -62,6 +72,7 @@ func (m *mux) roundTrip(ctx context.Context, req Request, send func(context.Cont
 	m.mu.Unlock()
 
 	out := &outgoing{Message: req.Message}
+	defer out.take(nil) // a server may answer a request that it has not been sent
 	err := send(ctx, out)
 	if err == nil {
 		select {
@@ -77,7 +88,7 @@ func (m *mux) roundTrip(ctx context.Context, req Request, send func(context.Cont
 		r := <-w.reply
 		return r.msg, r.err
 	}
-	if out.take() {
+	if out.take(nil) {
 		return nil, notSent(err)
 	}
 	return nil, err

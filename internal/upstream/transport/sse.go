@@ -66,7 +66,7 @@ func (s *SSE) RoundTrip(ctx context.Context, req Request) (*mcp.Message, error) 
 		if err := context.Cause(s.gone); err != nil {
 			return err
 		}
-		out.take()
+		out.take(nil)
 		return s.Send(ctx, out.Message)
 	})
 }

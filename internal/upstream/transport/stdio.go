@@ -63,9 +63,7 @@ func (s *Stdio) write() {
 		case <-s.gone.Done():
 			return
 		case out := <-s.queue:
-			if out.take() {
-				buf = append(out.Append(buf), '\n')
-			}
+			out.take(func() { buf = append(out.Append(buf), '\n') })
 		}
 		if len(s.queue) > 0 && len(buf) < enough {
 			continue

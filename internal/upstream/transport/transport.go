@@ -29,6 +29,7 @@ type Transport interface {
 type Request struct {
 	*mcp.Message
 	Mirrors []mcp.Mirror
+	Memory  *mcp.Memory // takes on the response's buffer
 
 	// Related gets what the server sends about this request before it
 	// responds. It must not block. If nil, Options.Stray does.
