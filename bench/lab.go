@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -90,9 +91,9 @@ func startLab(ctx context.Context, o *options) (_ *lab, err error) {
 }
 
 func (l *lab) close() {
-	for i := len(l.processes) - 1; i >= 0; i-- {
-		_ = l.processes[i].Process.Signal(syscall.SIGTERM)
-		_ = l.processes[i].Wait()
+	for _, cmd := range slices.Backward(l.processes) {
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		_ = cmd.Wait()
 	}
 	_ = os.RemoveAll(l.dir)
 }
@@ -153,6 +154,9 @@ func (l *lab) startNginx(ctx context.Context, _ *options) error {
 	}
 	addr, dir := free.Addr().String(), filepath.Join(l.dir, "nginx")
 	config := fmt.Sprintf(nginxConfig, strings.TrimPrefix(l.echo.url, "http://"), addr)
+	if os.Geteuid() == 0 {
+		config = "user root root; " + config // builds differ in whom they become, and that user may not exist
+	}
 	if err := errors.Join(free.Close(), os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(config), 0o600)); err != nil {
 		return err
 	}
@@ -173,6 +177,26 @@ func (l *lab) startNginx(ctx context.Context, _ *options) error {
 	return err
 }
 
+const (
+	gatehouseConfig = `listen = "127.0.0.1:0"
+data_dir = "data"
+role "echo" {
+  allow "http-*" {}
+  allow "stdio-*" {}
+}
+user "bench" {
+  admin = true
+  roles = ["echo"]
+  key   = %q
+}
+`
+	serverConfig = `server %q {
+  %s
+  tool "read" { risk = "read" }
+}
+`
+)
+
 func (l *lab) startGatehouse(ctx context.Context, o *options) error {
 	binary := cmp.Or(o.binary, filepath.Join(l.dir, "gatehouse"))
 	if o.binary == "" {
@@ -181,19 +205,13 @@ func (l *lab) startGatehouse(ctx context.Context, o *options) error {
 		}
 	}
 	key := rand.Text()
-	config := fmt.Sprintf("listen = \"127.0.0.1:0\"\ndata_dir = \"data\"\nuser \"bench\" {\nadmin = true\nroles = [\"echo\"]\nkey = %q\n}\n", key)
-	role := "role \"echo\" {\n"
+	config := fmt.Appendf(nil, gatehouseConfig, key)
 	for _, era := range []string{modern, legacy} {
-		for upstream, where := range map[string]string{
-			"http":  fmt.Sprintf("url = %q", l.echo.url+"/"+era),
-			"stdio": fmt.Sprintf("command = [%q, \"echo\", \"stdio\", %q]", l.processes[0].Path, era),
-		} {
-			config += fmt.Sprintf("server \"%s-%s\" {\n%s\ntool \"read\" { risk = \"read\" }\n}\n", upstream, era, where)
-			role += fmt.Sprintf("allow \"%s-%s__*\" {}\n", upstream, era)
-		}
+		config = fmt.Appendf(config, serverConfig, "http-"+era, fmt.Sprintf("url = %q", l.echo.url+"/"+era))
+		config = fmt.Appendf(config, serverConfig, "stdio-"+era, fmt.Sprintf(`command = [%q, "echo", "stdio", %q]`, l.processes[0].Path, era))
 	}
 	path := filepath.Join(l.dir, "gatehouse.hcl")
-	if err := os.WriteFile(path, []byte(config+role+"}\n"), 0o600); err != nil {
+	if err := os.WriteFile(path, config, 0o600); err != nil {
 		return err
 	}
 	pid, out, err := l.start(binary, "serve", "--json", "--config", path)

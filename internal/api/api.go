@@ -4,18 +4,17 @@ package api
 
 import (
 	"context"
-	"net/http"
-	"time"
-
-	"github.com/danielgtaylor/huma/v2"
-	"github.com/danielgtaylor/huma/v2/adapters/humago"
-
 	"gatehouse/internal/audit"
 	"gatehouse/internal/auth"
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
 )
 
 // Gateway is what the API acts on.
@@ -85,4 +84,4 @@ const needsAdmin = "this needs the key of a user with admin = true"
 // reply is a response whose body is JSON.
 type reply[T any] struct{ Body T }
 
-func ok[T any](body T) (*reply[T], error) { return &reply[T]{body}, nil }
+func ok[T any](body T) *reply[T] { return &reply[T]{body} }

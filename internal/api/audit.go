@@ -3,13 +3,12 @@ package api
 import (
 	"context"
 	"fmt"
+	"gatehouse/internal/audit"
+	"gatehouse/internal/call"
 	"net/http"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
-
-	"gatehouse/internal/audit"
-	"gatehouse/internal/call"
 )
 
 // AuditPage is a page of the audit log, newest first.
@@ -48,7 +47,7 @@ func (g *Gateway) listAudit(ctx context.Context, in *struct {
 	if len(records) == in.Limit {
 		page.Next = records[len(records)-1].ID
 	}
-	return ok(page)
+	return ok(page), nil
 }
 
 func (g *Gateway) getAudit(ctx context.Context, in *struct {
@@ -62,5 +61,5 @@ func (g *Gateway) getAudit(ctx context.Context, in *struct {
 	if record == nil {
 		return nil, huma.Error404NotFound(fmt.Sprintf("there is no audit record %q", in.ID))
 	}
-	return ok(*record)
+	return ok(*record), nil
 }

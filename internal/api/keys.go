@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"gatehouse/internal/audit"
+	"gatehouse/internal/auth"
+	"gatehouse/internal/call"
 	"net/http"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
-
-	"gatehouse/internal/audit"
-	"gatehouse/internal/auth"
-	"gatehouse/internal/call"
 )
 
 // Key describes an API key.
@@ -82,7 +81,7 @@ func (g *Gateway) createKey(ctx context.Context, in *struct{ Body NewKey }) (*re
 	}
 	key := g.describe(k)
 	key.Secret = secret
-	return ok(key)
+	return ok(key), nil
 }
 
 func (g *Gateway) listKeys(context.Context, *struct{}) (*reply[Keys], error) {
@@ -90,7 +89,7 @@ func (g *Gateway) listKeys(context.Context, *struct{}) (*reply[Keys], error) {
 	for _, k := range g.Keys.List() {
 		keys = append(keys, g.describe(k))
 	}
-	return ok(Keys{keys})
+	return ok(Keys{keys}), nil
 }
 
 func (g *Gateway) revokeKey(ctx context.Context, in *struct {
@@ -108,5 +107,5 @@ func (g *Gateway) revokeKey(ctx context.Context, in *struct {
 	if err != nil {
 		return nil, huma.Error500InternalServerError("the key is refused for now, but: " + err.Error())
 	}
-	return ok(g.describe(k))
+	return ok(g.describe(k)), nil
 }

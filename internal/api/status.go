@@ -3,13 +3,12 @@ package api
 import (
 	"context"
 	"fmt"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream"
 	"net/http"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
-
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream"
 )
 
 // Overview is the state of the gateway. Only admins get the fields after Servers.
@@ -43,7 +42,7 @@ func (g *Gateway) status(ctx context.Context, _ *struct{}) (*reply[Overview], er
 		o.Config, o.Warnings = cfg.Path, cfg.Warnings
 		o.ConfigError, o.AuditError = errorText(g.ConfigError()), errorText(g.Audit.Err())
 	}
-	return ok(o)
+	return ok(o), nil
 }
 
 func errorText(err error) string {
@@ -62,5 +61,5 @@ func (g *Gateway) logs(_ context.Context, in *struct {
 	if !found {
 		return nil, huma.Error404NotFound(fmt.Sprintf("there is no server %q", in.Server))
 	}
-	return ok(Logs{lines})
+	return ok(Logs{lines}), nil
 }

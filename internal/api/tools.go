@@ -6,14 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream"
 	"io"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
-
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream"
 )
 
 // Tool is a tool that a user may call.
@@ -68,7 +67,7 @@ func (g *Gateway) tools(ctx context.Context, in *struct {
 			Description: mcp.AsObject(definition).Text("description"), Definition: definition,
 		})
 	}
-	return ok(Tools{tools})
+	return ok(Tools{tools}), nil
 }
 
 func noSuchUser(name string) error {

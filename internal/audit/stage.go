@@ -2,11 +2,10 @@ package audit
 
 import (
 	"context"
-	"sync"
-	"time"
-
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
+	"sync"
+	"time"
 )
 
 // Stage is the first stage. It lets no result leave before its record is written.

@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/transport"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"time"
-
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream/transport"
 )
 
 // link is the way to the gateway. The client cannot know that a session ended,

@@ -2,7 +2,6 @@ package call
 
 import (
 	"context"
-
 	"gatehouse/internal/mcp"
 )
 

@@ -2,9 +2,8 @@ package call
 
 import (
 	"fmt"
-	"strconv"
-
 	"gatehouse/internal/mcp"
+	"strconv"
 )
 
 // Result is how a call ended. Exactly one of Body, Error and Denial is set.
@@ -20,18 +19,17 @@ type Result struct {
 // Code says why the gateway, not the server, ended a call.
 type Code string
 
-// The codes. NotFound, Cancelled and the two after them appear only in the audit log.
+// The codes. The last three appear only in the audit log.
 const (
-	Forbidden        Code = "forbidden"
-	InvalidArguments Code = "invalid_arguments"
-	Unavailable      Code = "unavailable"
-	Timeout          Code = "timeout"
-	OutcomeUnknown   Code = "outcome_unknown"
-	TooLarge         Code = "too_large"
-	NotFound         Code = "not_found"
-	Cancelled        Code = "cancelled"
-	InvalidRequest   Code = "invalid_request"
-	Unauthenticated  Code = "unauthenticated"
+	Forbidden       Code = "forbidden"
+	Unavailable     Code = "unavailable"
+	Timeout         Code = "timeout"
+	OutcomeUnknown  Code = "outcome_unknown"
+	TooLarge        Code = "too_large"
+	Cancelled       Code = "cancelled"
+	NotFound        Code = "not_found"
+	InvalidRequest  Code = "invalid_request"
+	Unauthenticated Code = "unauthenticated"
 )
 
 // Denial is a refusal, or a failure to get an answer.

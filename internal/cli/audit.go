@@ -5,15 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"gatehouse/internal/api"
+	"gatehouse/internal/audit"
 	"math"
 	"net/url"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"gatehouse/internal/api"
-	"gatehouse/internal/audit"
 )
 
 func (a *app) audit() *cobra.Command {
@@ -120,11 +119,24 @@ func (a *app) auditShow() *cobra.Command {
 			}
 			t := newTable()
 			for _, field := range [][2]string{
-				{"ID", r.ID}, {"Time", r.Time.Local().Format(time.RFC3339Nano)}, {"User", r.User}, {"Key", r.Key},
-				{"Method", r.Method}, {"Tool", r.Tool}, {"Risk", r.Risk}, {"Outcome", r.Outcome}, {"Count", number(r.Count)},
-				{"Rule", r.Rule}, {"Detail", r.Detail}, {"Duration", fmt.Sprintf("%g ms", r.Duration)}, {"Trace", r.Trace},
-				{"Arguments", r.Arguments}, {"Argument bytes", number(r.ArgumentsSize)},
-				{"Result", r.Result}, {"Result bytes", number(r.ResultSize)}, {"Result SHA-256", r.ResultHash},
+				{"ID", r.ID},
+				{"Time", r.Time.Local().Format(time.RFC3339Nano)},
+				{"User", r.User},
+				{"Key", r.Key},
+				{"Method", r.Method},
+				{"Tool", r.Tool},
+				{"Risk", r.Risk},
+				{"Outcome", r.Outcome},
+				{"Count", number(r.Count)},
+				{"Rule", r.Rule},
+				{"Detail", r.Detail},
+				{"Duration", fmt.Sprintf("%g ms", r.Duration)},
+				{"Trace", r.Trace},
+				{"Arguments", r.Arguments},
+				{"Argument bytes", number(r.ArgumentsSize)},
+				{"Result", r.Result},
+				{"Result bytes", number(r.ResultSize)},
+				{"Result SHA-256", r.ResultHash},
 			} {
 				if field[1] != "" {
 					t.row(field[0], field[1])

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"gatehouse/internal/mcp"
 	"io"
 	"net/http"
 	"net/url"
@@ -13,8 +14,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"gatehouse/internal/mcp"
 )
 
 func (a *app) call() *cobra.Command {

@@ -2,10 +2,9 @@ package cli
 
 import (
 	"cmp"
+	"gatehouse/internal/config"
 
 	"github.com/spf13/cobra"
-
-	"gatehouse/internal/config"
 )
 
 func (a *app) check() *cobra.Command {

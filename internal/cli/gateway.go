@@ -6,6 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"gatehouse/internal/config"
+	"gatehouse/internal/datadir"
+	"gatehouse/internal/mcp"
 	"io"
 	"net/http"
 	"os"
@@ -14,10 +17,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"gatehouse/internal/config"
-	"gatehouse/internal/datadir"
-	"gatehouse/internal/mcp"
 )
 
 // gateway finds the gateway to talk to, and the key to use.
@@ -100,10 +99,10 @@ func (a *app) get(ctx context.Context, path string, result any) error {
 func problem(res *http.Response) error {
 	text, _ := io.ReadAll(io.LimitReader(res.Body, 1<<20))
 	details := mcp.AsObject(text)
-	message := cmp.Or(details.Text("detail"), "the gateway answered "+res.Status)
+	parts := []string{cmp.Or(details.Text("detail"), "the gateway answered "+res.Status)}
 	for _, raw := range details.Array("errors") {
 		e := mcp.AsObject(raw)
-		message += fmt.Sprintf("; %s: %s", e.Text("location"), e.Text("message"))
+		parts = append(parts, e.Text("location")+": "+e.Text("message"))
 	}
-	return errors.New(message)
+	return errors.New(strings.Join(parts, "; "))
 }

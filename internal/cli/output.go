@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"gatehouse/internal/mcp"
 	"io"
 	"os"
 	"strconv"
@@ -11,8 +12,6 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
-
-	"gatehouse/internal/mcp"
 )
 
 // printable defuses text from a server or a caller for a terminal, where an
@@ -83,7 +82,7 @@ func clock(t time.Time) string {
 
 // parseMoment reads a date, a time, or a span such as "30d" that is counted
 // from now in the given direction.
-func parseMoment(text string, direction time.Duration) (time.Time, error) {
+func parseMoment(text string, direction int) (time.Time, error) {
 	if t, err := time.Parse(time.RFC3339, text); err == nil {
 		return t, nil
 	}
@@ -101,5 +100,5 @@ func parseMoment(text string, direction time.Duration) (time.Time, error) {
 	if err != nil || span <= 0 {
 		return time.Time{}, errors.New("give a span such as 90m, 12h or 30d, a date such as 2030-01-31, or an RFC 3339 time")
 	}
-	return time.Now().Add(direction * span), nil
+	return time.Now().Add(time.Duration(direction) * span), nil
 }

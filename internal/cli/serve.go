@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"fmt"
+	"gatehouse/internal/datadir"
+	"gatehouse/internal/server"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -10,9 +12,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-
-	"gatehouse/internal/datadir"
-	"gatehouse/internal/server"
 )
 
 func (a *app) serve() *cobra.Command {

@@ -1,12 +1,11 @@
 package cli
 
 import (
+	"gatehouse/internal/bridge"
 	"net/url"
 	"os"
 
 	"github.com/spf13/cobra"
-
-	"gatehouse/internal/bridge"
 )
 
 func (a *app) stdio() *cobra.Command {

@@ -1,11 +1,10 @@
 package cli
 
 import (
+	"gatehouse/internal/api"
 	"net/url"
 
 	"github.com/spf13/cobra"
-
-	"gatehouse/internal/api"
 )
 
 func (a *app) tools() *cobra.Command {

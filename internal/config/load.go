@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -139,6 +140,9 @@ func (c *Config) addDefaultAdmin(top *body) {
 	c.decodeAccess(builtin)
 }
 
+// literalKey finds a secret that was written into the config, since errors go to logs.
+var literalKey = regexp.MustCompile(`(?i)((?:key|token|secret|password|authorization)"?\s*[=:]\s*)"[^"$]*"`)
+
 // explain renders errors in the order of the text, each with its source.
 func explain(src Source, diags hcl.Diagnostics) error {
 	const most = 10
@@ -152,7 +156,8 @@ func explain(src Source, diags hcl.Diagnostics) error {
 		text := fmt.Sprintf("%s:%d:%d: %s. %s", at.Filename, at.Start.Line, at.Start.Column, d.Summary, d.Detail)
 		if i := slices.IndexFunc(src.Files, func(f File) bool { return f.Path == at.Filename }); i >= 0 {
 			lines := strings.Split(src.Files[i].Text, "\n")
-			text += fmt.Sprintf("\n%6d | %.200s", at.Start.Line, lines[min(at.Start.Line, len(lines))-1])
+			line := literalKey.ReplaceAllString(lines[min(at.Start.Line, len(lines))-1], `$1"…"`)
+			text += fmt.Sprintf("\n%6d | %.200s", at.Start.Line, line)
 		}
 		out = append(out, text)
 	}

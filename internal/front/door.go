@@ -6,17 +6,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
-	"net/netip"
-	"slices"
-	"strings"
-
 	"gatehouse/internal/audit"
 	"gatehouse/internal/auth"
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
 )
 
 // Door is the handler for every request to the gateway.

@@ -4,16 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"strings"
-	"sync/atomic"
-
 	"gatehouse/internal/audit"
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
 )
 
 // Endpoint serves /mcp and /mcp/{server}.

@@ -4,11 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"sync"
-	"time"
-
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
+	"sync"
+	"time"
 )
 
 // exchange is one call as the client sees it, over as many HTTP requests as it

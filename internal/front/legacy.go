@@ -1,9 +1,8 @@
 package front
 
 import (
-	"net/http"
-
 	"gatehouse/internal/mcp"
+	"net/http"
 )
 
 func (r *request) serveLegacy() {

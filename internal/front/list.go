@@ -2,11 +2,10 @@ package front
 
 import (
 	"fmt"
-	"strings"
-
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream"
+	"strings"
 )
 
 func (r *request) waitListed() {

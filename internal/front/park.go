@@ -4,11 +4,10 @@ import (
 	"bytes"
 	"crypto/rand"
 	"errors"
+	"gatehouse/internal/mcp"
 	"strconv"
 	"sync"
 	"time"
-
-	"gatehouse/internal/mcp"
 )
 
 // A modern client is asked by ending its request with input_required. The call

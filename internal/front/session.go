@@ -5,11 +5,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"sync"
-	"time"
-
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
+	"sync"
+	"time"
 )
 
 const (

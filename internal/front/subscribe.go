@@ -1,11 +1,10 @@
 package front
 
 import (
-	"net/http"
-	"sync/atomic"
-
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
+	"net/http"
+	"sync/atomic"
 )
 
 // subscriber is the Peer of a subscription. It checks the grant again for each

@@ -4,13 +4,12 @@ import (
 	"container/list"
 	"crypto/rand"
 	"errors"
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
-
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
 )
 
 // A task is a call that goes on with no request open. Its id is the gateway's
@@ -209,8 +208,10 @@ func (r *request) taskState(t *task) mcp.Object {
 	}
 	stamp := func(t time.Time) mcp.Raw { return mcp.Quote(t.UTC().Format("2006-01-02T15:04:05.000Z")) }
 	state := mcp.Object{
-		{Name: "taskId", Value: mcp.Quote(t.id)}, {Name: "status", Value: mcp.Quote(status)},
-		{Name: "createdAt", Value: stamp(t.created)}, {Name: "lastUpdatedAt", Value: stamp(updated)},
+		{Name: "taskId", Value: mcp.Quote(t.id)},
+		{Name: "status", Value: mcp.Quote(status)},
+		{Name: "createdAt", Value: stamp(t.created)},
+		{Name: "lastUpdatedAt", Value: stamp(updated)},
 	}
 	if message != "" {
 		state = state.With("statusMessage", mcp.Quote(message))

@@ -138,22 +138,21 @@ const (
 // field reads one line. The value of a data field goes to data instead.
 func (e *EventReader) field(data *frame) (name, value string, err error) {
 	var head []byte
-	isData := false
+	isData, begun := false, false
 	err = e.line(func(piece []byte) {
-		if !isData {
-			n := min(len(piece), maxField-len(head))
-			head = bytes.TrimPrefix(append(head, piece[:n]...), byteOrderMark)
-			rest, found := bytes.CutPrefix(head, []byte("data:"))
-			if isData = found; !found {
-				return
+		if !isData { // a byte at a time, only as far as the colon of "data:"
+			for len(piece) > 0 && len(head) < maxField && !isData {
+				head, piece = bytes.TrimPrefix(append(head, piece[0]), byteOrderMark), piece[1:]
+				isData = string(head) == "data:"
 			}
-			if data.size > 0 {
+			if isData && data.size > 0 {
 				data.write([]byte("\n"))
 			}
-			data.write(bytes.TrimPrefix(rest, []byte(" ")))
-			piece = piece[n:]
 		}
-		if len(piece) > 0 {
+		if isData && len(piece) > 0 {
+			if !begun {
+				piece, begun = bytes.TrimPrefix(piece, []byte(" ")), true
+			}
 			data.write(piece)
 		}
 	})

@@ -82,10 +82,17 @@ type Mirror struct {
 
 // Value returns the argument as header text, before encoding.
 func (m Mirror) Value(arguments Raw) (text string, present bool) {
-	v := arguments
+	return headerText(m.find(arguments))
+}
+
+func (m Mirror) find(v Raw) Raw {
 	for _, name := range m.Path {
 		v = AsObject(v).Get(name)
 	}
+	return v
+}
+
+func headerText(v Raw) (text string, present bool) {
 	switch v.Kind() {
 	case '"':
 		return Unquote(v), true
@@ -99,12 +106,13 @@ func (m Mirror) Value(arguments Raw) (text string, present bool) {
 
 // Agrees reports whether a request's values for the header match its arguments.
 func (m Mirror) Agrees(values []string, arguments Raw) bool {
-	want, present := m.Value(arguments)
+	v := m.find(arguments)
+	want, present := headerText(v)
 	if len(values) != 1 {
 		return len(values) == 0 && !present
 	}
 	got, ok := DecodeHeader(values[0])
-	return ok && present && (got == want || wholeNumber(got) == want)
+	return ok && present && (got == want || v.Kind() == '0' && wholeNumber(got) == want)
 }
 
 // wholeNumber spells 42.0 and 4.2e1 as 42, and leaves other text alone.

@@ -31,7 +31,7 @@ func Keep() {
 	syscall.CloseOnExec(4)
 	report := os.NewFile(4, "report")
 	_, _ = io.WriteString(report, keep(os.NewFile(3, "lifeline"), report))
-	os.Exit(0)
+	syscall.Exit(0)
 }
 
 func keep(lifeline io.Reader, report io.Writer) (ending string) {
@@ -90,7 +90,7 @@ func reap(server int, ended chan<- string, empty chan<- struct{}) {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, 0, nil)
 		switch {
-		case err == syscall.EINTR: //nolint:errorlint // Wait4 returns a bare Errno
+		case err == syscall.EINTR:
 		case err != nil:
 			close(empty)
 			return

@@ -2,11 +2,10 @@ package server
 
 import (
 	"context"
-	"log/slog"
-	"runtime/debug"
-
 	"gatehouse/internal/call"
 	"gatehouse/internal/stage/policy"
+	"log/slog"
+	"runtime/debug"
 )
 
 // path is the call path. Its order is written here and nowhere else.

@@ -2,11 +2,10 @@ package upstream
 
 import (
 	"bytes"
-	"hash/maphash"
-	"sync"
-
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
+	"hash/maphash"
+	"sync"
 )
 
 // links remembers which server named a resource to which user, since servers

@@ -3,12 +3,11 @@ package upstream
 import (
 	"context"
 	"fmt"
-	"log/slog"
-	"time"
-
 	"gatehouse/internal/upstream/catalog"
 	"gatehouse/internal/upstream/client"
 	"gatehouse/internal/upstream/transport"
+	"log/slog"
+	"time"
 )
 
 const (

@@ -2,13 +2,12 @@ package upstream
 
 import (
 	"context"
-	"strings"
-	"time"
-
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/catalog"
+	"strings"
+	"time"
 )
 
 // Resolve is the stage that finds what a call's name or URI stands for. It

@@ -3,7 +3,6 @@ package upstream
 import (
 	"context"
 	"errors"
-
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/client"

@@ -4,17 +4,16 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"log/slog"
-	"sync"
-	"sync/atomic"
-	"time"
-
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/store/sql"
 	"gatehouse/internal/upstream/catalog"
 	"gatehouse/internal/upstream/client"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
 )
 
 // server is one configured server, with a connection for each owner who uses it.

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
-
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/catalog"
 	"gatehouse/internal/upstream/client"
+	"time"
 )
 
 // slot is one owner's connection to a server, from before it is dialed until

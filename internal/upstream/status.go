@@ -3,7 +3,6 @@ package upstream
 import (
 	"cmp"
 	"context"
-
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"

@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"context"
-
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/client"

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/client"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,9 +13,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
-
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream/client"
 )
 
 // Clients validate a list as a whole, so one entry of the wrong shape would

@@ -7,13 +7,12 @@ import (
 	"container/list"
 	"context"
 	"errors"
-	"sync"
-	"sync/atomic"
-	"time"
-
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/transport"
+	"sync"
+	"sync/atomic"
+	"time"
 )
 
 // Options say what to connect to. The callbacks must be set, and must not block.

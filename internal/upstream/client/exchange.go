@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
-	"time"
-
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/transport"
+	"slices"
+	"sync"
+	"time"
 )
 
 // ErrTimeout means that the server was silent for the whole of the call's timeout.

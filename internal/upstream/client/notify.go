@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"time"
-
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/transport"
+	"math/rand/v2"
+	"time"
 )
 
 // stray handles a message that the transport could not tie to a call.
@@ -58,11 +57,12 @@ func (c *Conn) strayNotice(m *mcp.Message) {
 
 // watchLists keeps open the stream on which the server announces changes, if
 // it needs one. A change may have been missed before each time it opens.
+// A server that refuses the stream is still listed from time to time.
 func (c *Conn) watchLists() {
 	opened := func() { c.opts.Changed("") }
 	if !c.modern {
 		if c.http != nil {
-			c.keepOpen(c.life, opened, c.http.Watch)
+			_ = c.keepOpen(c.life, opened, c.http.Watch)
 		}
 		return
 	}
@@ -73,7 +73,7 @@ func (c *Conn) watchLists() {
 		}
 	}
 	if filter != nil {
-		c.keepOpen(c.life, opened, c.listen(filter))
+		_ = c.keepOpen(c.life, opened, c.listen(filter))
 	}
 }
 

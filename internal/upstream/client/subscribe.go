@@ -2,9 +2,8 @@ package client
 
 import (
 	"context"
-	"strings"
-
 	"gatehouse/internal/mcp"
+	"strings"
 )
 
 // watch is the one subscription to a resource that all its subscribers share.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"gatehouse/internal/mcp"
 	"io"
 	"net"
 	"net/http"
@@ -12,8 +13,6 @@ import (
 	"net/url"
 	"sync/atomic"
 	"time"
-
-	"gatehouse/internal/mcp"
 )
 
 // field is one HTTP header. Its name and value must already be valid.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"gatehouse/internal/mcp"
 	"io"
 	"net/http"
 	"regexp"
@@ -13,8 +14,6 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
-
-	"gatehouse/internal/mcp"
 )
 
 // HTTP is Streamable HTTP, in either era. A message that names its protocol
@@ -98,7 +97,7 @@ func (h *HTTP) Send(ctx context.Context, m *mcp.Message) error {
 
 // RoundTrip implements Transport.
 func (h *HTTP) RoundTrip(ctx context.Context, req Request) (*mcp.Message, error) {
-	res, err := h.post(ctx, req) //nolint:bodyclose // response closes it
+	res, err := h.post(ctx, req)
 	if status, ok := errors.AsType[*StatusError](err); ok && status.Code != http.StatusUnauthorized && status.Code != http.StatusForbidden {
 		if m, invalid := mcp.ParseServer(status.Body, h.Limits.Depth); invalid == nil && m.Error != nil && bytes.Equal(m.ID, req.ID) {
 			return m, nil

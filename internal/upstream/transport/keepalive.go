@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"gatehouse/internal/mcp"
 	"io"
 	"math"
 	"net"
@@ -14,8 +15,6 @@ import (
 	"sync"
 	"syscall"
 	"time"
-
-	"gatehouse/internal/mcp"
 )
 
 const (

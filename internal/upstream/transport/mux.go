@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-
 	"gatehouse/internal/mcp"
+	"sync"
 )
 
 // mux matches responses to requests where all of them share one stream.

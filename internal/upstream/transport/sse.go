@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-
 	"gatehouse/internal/mcp"
+	"net/http"
 )
 
 // SSE is the HTTP+SSE transport of 2024-11-05: everything from the server
@@ -24,7 +23,7 @@ func DialSSE(ctx context.Context, url string, headers map[string]string, o Optio
 	}
 	s := &SSE{mux: newMux(o), inbox: e}
 	defer context.AfterFunc(ctx, s.Close)()
-	res, err := (&session{}).check(e.do(s.gone, http.MethodGet, []field{{"Accept", mcp.EventStream}}, nil))
+	res, err := (&session{}).check(e.do(s.gone, http.MethodGet, []field{{"Accept", mcp.EventStream}}, nil)) //nolint:bodyclose // its reader closes it
 	if err != nil {
 		return nil, err
 	}

@@ -5,10 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
-
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/process"
+	"time"
 )
 
 // Stdio is a server that runs as a child process.

@@ -6,10 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
+	"net/http"
 )
 
 // Transport is a way to one server.
