@@ -10,6 +10,7 @@ import (
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/transport"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -126,7 +127,7 @@ func (c *Conn) roundTrip(ctx context.Context, req transport.Request) (mcp.Object
 		req.Memory.HoldResponse(res)
 		return res.Result, nil
 	case ctx.Err() != nil && errors.Is(err, transport.ErrNotSent):
-		return nil, errors.Join(context.Cause(ctx), transport.ErrNotSent)
+		return nil, fmt.Errorf("%w: %w", transport.ErrNotSent, context.Cause(ctx))
 	case ctx.Err() != nil:
 		// To a modern HTTP server, hanging up has said it already.
 		if !c.modern || c.http == nil {

@@ -14,8 +14,8 @@ type Listing struct {
 	Problems []string             `json:"problems,omitzero"`
 }
 
-// List reads every page of every list. Only a failure to list tools is an
-// error; whatever else goes wrong is noted as a problem.
+// List reads every page of every list. It fails if the tools cannot be listed,
+// or if it is interrupted; whatever else goes wrong is noted as a problem.
 func (c *Conn) List(ctx context.Context) (*Listing, error) {
 	all := &Listing{Info: c.Info}
 	for kind, l := range mcp.Listings {
@@ -27,7 +27,7 @@ func (c *Conn) List(ctx context.Context) (*Listing, error) {
 		refusal, refused := errors.AsType[*mcp.Error](err)
 		switch {
 		case refused && refusal.Code == mcp.CodeMethodNotFound:
-		case err != nil && mcp.Kind(kind) == mcp.Tools:
+		case err != nil && (mcp.Kind(kind) == mcp.Tools || c.Err() != nil || errors.Is(ctx.Err(), context.Canceled)):
 			return nil, fmt.Errorf("%s: %w", l.Method, err)
 		case err != nil:
 			all.Problems = append(all.Problems, fmt.Sprintf("%s failed: %v", l.Method, err))
