@@ -94,7 +94,7 @@ func TestAnOversizedBodyIsRefusedBeforeItIsRead(t *testing.T) {
 	t.Parallel()
 	g := serve(t, everyone, `limits {
 		request   = "1MiB"
-		in_flight = "2MiB"
+		in_flight = "3MiB"
 	}`)
 	// begin sends the head of a request and none of its body.
 	begin := func(length int) *bufio.Reader {
@@ -107,7 +107,7 @@ func TestAnOversizedBodyIsRefusedBeforeItIsRead(t *testing.T) {
 	contains(t, must(begin(1<<40).ReadString('\n')), " 413 ")
 	contains(t, must(begin(1<<20).ReadString('\n')), " 100 ")
 	contains(t, must(begin(1<<20).ReadString('\n')), " 503 ")
-	equal(t, "a small call meanwhile", g.client(t, modern, "ana").call("gateway_status", "").status, http.StatusOK)
+	equal(t, "another user's call meanwhile", g.client(t, modern, "bob").call("gateway_status", `{"a":"`+strings.Repeat("x", 900_000)+`"}`).status, http.StatusOK)
 
 	req := must(http.NewRequest(http.MethodPost, g.url+"/mcp", io.MultiReader(strings.NewReader(`{"jsonrpc":"2.0",`), strings.NewReader(`"id":1,"method":"ping"}`))))
 	req.Header = http.Header{"Authorization": {"Bearer " + keyOf("ana")}, "Content-Type": {"application/json"}}
@@ -127,6 +127,19 @@ func TestSessionsAreBoundedAndBoundToTheirUser(t *testing.T) {
 	for c, want := range map[*client]int{bob: 200, first: 404, second: 200} {
 		equal(t, "ping", c.do("ping", "").status, want)
 	}
-	second.key = keyOf("bob")
+	third := g.client(t, legacy, "eve")
+	equal(t, "a newcomer", third.do("ping", "").status, http.StatusOK)
+	second.key = keyOf("eve")
 	equal(t, "with another user's key", second.do("ping", "").status, http.StatusNotFound)
+}
+
+func TestWhoeverHasMostSessionsMakesRoom(t *testing.T) {
+	t.Parallel()
+	g := serve(t, everyone, `limits { sessions = 5 }`)
+	ana := g.client(t, legacy, "ana")
+	for range 10 {
+		g.client(t, legacy, "eve")
+	}
+	g.client(t, legacy, "ana")
+	equal(t, "Ana's first session", ana.do("ping", "").status, http.StatusOK)
 }

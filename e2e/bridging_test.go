@@ -201,19 +201,19 @@ func TestAParkedCallResumesOnceAndOnlyForItsCaller(t *testing.T) {
 	t.Parallel()
 	g := serve(t, everyone, local("s", fake.Options{}))
 	ana, bob := g.client(t, modern, "ana", can(canAnswerAll)), g.client(t, modern, "bob", can(canAnswerAll))
-	const arguments = `{"method":"elicitation/create","n":1}`
+	const arguments = `{"method":"elicitation/create","n":9007199254740993}`
 	parked := ana.do("tools/call", toolCall("s__ask", arguments)).Get("result")
 	equal(t, "outcome while parked", g.audit()[0].Get("outcome").String(), "started")
 	retry := "," + ana.responses(parked) + `,"requestState":` + parked.Get("requestState").Raw
 	for what, r := range map[string]reply{
 		"another user":    bob.do("tools/call", toolCall("s__ask", arguments)+retry),
 		"another tool":    ana.do("tools/call", toolCall("s__echo", arguments)+retry),
-		"other arguments": ana.do("tools/call", toolCall("s__ask", `{"method":"elicitation/create","n":2}`)+retry),
+		"other arguments": ana.do("tools/call", toolCall("s__ask", `{"method":"elicitation/create","n":9007199254740992}`)+retry),
 		"a forged handle": ana.do("tools/call", toolCall("s__ask", arguments)+`,"requestState":"AAAA"`),
 	} {
 		equal(t, what, r.code(), -32602)
 	}
-	contains(t, ana.do("tools/call", toolCall("s__ask", `{"n":1, "method":"elicitation/create"}`)+retry).text(), "Ana")
+	contains(t, ana.do("tools/call", toolCall("s__ask", `{"n":9007199254740993, "method":"elicitation/create"}`)+retry).text(), "Ana")
 	equal(t, "a second use", ana.do("tools/call", toolCall("s__ask", arguments)+retry).code(), -32602)
 	equal(t, "calls at the server", ana.call("s__count", `{"of":"ask"}`).text(), "1")
 }

@@ -21,15 +21,23 @@ func TestAnInvalidToolIsWithheldAndReported(t *testing.T) {
 		"remote_ref":  `"inputSchema":{"type":"object","properties":{"a":{"$ref":"file:///etc/hostname"}}}`,
 		"bad_output":  `"inputSchema":{"type":"object"},"outputSchema":{"required":7}`,
 		"bad_header":  `"inputSchema":{"type":"object","properties":{"a":{"type":"string","x-mcp-header":"a b"}}}`,
+		"huge_number": `"inputSchema":{"type":"object","properties":{"a":{"multipleOf":1e9999999}}}`,
+		"key_twice":   `"inputSchema":{"type":"object","type":"object"}`,
+		"too_deep":    `"inputSchema":{"type":"object","default":` + strings.Repeat("[", 200) + strings.Repeat("]", 200) + `}`,
+		"bare_icon":   `"inputSchema":{"type":"object"},"icons":[{}]`,
 		"bad_wording": `"inputSchema":{"type":"object"},"description":["a"]`,
 	}
-	extra := []string{`7`, `{"name":"look_ahead","inputSchema":{"type":"object","properties":{"a":{"pattern":"^(?!\\.)"}}}}`}
+	extra := []string{
+		`7`, `{"name":"cut_emoji","description":"hi \ud83d","inputSchema":{"type":"object"}}`,
+		`{"name":"look_ahead","inputSchema":{"type":"object","properties":{"a":{"pattern":"^(?!\\.)"}}}}`,
+	}
 	for name, rest := range bad {
 		extra = append(extra, `{"name":"`+name+`",`+rest+`}`)
 	}
 	g := serve(t, everyone, local("s", fake.Options{Extra: extra}))
 	c, status := g.client(t, legacy, "ana"), g.run("status")
 	contains(t, c.tools(), "s__echo", "s__look_ahead")
+	contains(t, c.do("tools/list", "").Raw, "\"description\":\"hi \uFFFD\"")
 	for name := range bad {
 		lacks(t, c.tools(), name)
 		contains(t, status, `"`+name+`" is withheld`)

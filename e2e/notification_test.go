@@ -102,3 +102,14 @@ func TestAResourceIsReadFromTheServerThatOwnsIt(t *testing.T) {
 	equal(t, "named by one, listed by the other", read(ana, "fake://a/doc"), "from a")
 	equal(t, "times listed", strings.Count(ana.do("resources/list", "").Raw, "ui://both/app"), 1)
 }
+
+func TestASubscriptionEndsWithItsUser(t *testing.T) {
+	t.Parallel()
+	server := local("s", fake.Options{}, `idle = "1s"`)
+	g := serve(t, everyone, server)
+	c := g.client(t, legacy, "ana")
+	equal(t, "subscribed", c.do("resources/subscribe", `"uri":"fake://s/doc"`).Get("result").Raw, "{}")
+	pid := c.pid("s__pid")
+	g.reload(server)
+	eventually(t, "her process idles out", func() bool { return !alive(pid) })
+}

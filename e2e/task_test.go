@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"gatehouse/e2e/fake"
+	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -70,7 +71,8 @@ func TestTasksCrossEveryPairing(t *testing.T) {
 			contains(t, ana.do("tasks/list", "").Raw, task)
 			equal(t, "another user's list", bob.do("tasks/list", "").Get("result.tasks").Raw, "[]")
 		}
-		contains(t, ana.taskResult(task).Get("content.0.text").String(), "first", "second", "Ana")
+		later := g.client(t, e, "ana", can(takesTasks)) // in another session
+		contains(t, later.taskResult(task).Get("content.0.text").String(), "first", "second", "Ana")
 		ana.awaitTask(task, "completed")
 
 		task = ana.startTask(server+"__failing_job", "")
@@ -106,4 +108,13 @@ func TestATaskClosesWhenItsGrantGoes(t *testing.T) {
 	c.awaitTask(task, "completed")
 	g.reload(server, `user "ana" { key = "`+keyOf("ana")+`" }`)
 	equal(t, "tasks/get", c.do("tasks/get", task).code(), -32602)
+}
+
+func TestFinishedTasksAreKeptWithinTheLimit(t *testing.T) {
+	t.Parallel()
+	c := serve(t, everyone, "limits {\nrequest = \"1MiB\"\nin_flight = \"4MiB\"\n}").client(t, legacy, "ana")
+	for range 10 {
+		contains(t, c.do("tools/call", toolCall("gateway_status", "")+`,"task":{}`, `"padding":"`+strings.Repeat("x", 900_000)+`"`).Raw, "taskId")
+	}
+	eventually(t, "only the latest are left", func() bool { return c.do("tasks/list", "").Get("result.tasks.#").Int() == 2 })
 }

@@ -13,6 +13,7 @@ import (
 	"gatehouse/internal/upstream/transport"
 	"io"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 )
@@ -135,9 +136,9 @@ func (b *bridge) write(m *mcp.Message) {
 }
 
 func (b *bridge) relay(ctx context.Context, m *mcp.Message) {
+	mirrors := b.mirrorsOf(m)
 	res, err := b.roundTrip(ctx, m)
-	if err == nil && res.Error != nil && res.Error.Code == mcp.CodeHeaderMismatch && m.Method == mcp.CallTool {
-		b.learnMirrors(ctx, m)
+	if err == nil && res.Error != nil && res.Error.Code == mcp.CodeHeaderMismatch && m.Method == mcp.CallTool && b.learnMirrors(ctx, m, mirrors) {
 		res, err = b.roundTrip(ctx, m)
 	}
 	switch {
@@ -165,11 +166,25 @@ func explain(err error) *mcp.Error {
 	return mcp.Errorf(mcp.CodeInternal, "The connection to Gatehouse was lost, and the request may have taken effect: %v", err)
 }
 
-// learnMirrors finds which arguments go in headers, which a stdio client leaves to us.
-func (b *bridge) learnMirrors(ctx context.Context, call *mcp.Message) {
+func (b *bridge) mirrorsOf(m *mcp.Message) []mcp.Mirror {
+	if m.Method != mcp.CallTool {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.mirrors[m.Params.Text("name")]
+}
+
+// learnMirrors finds which arguments go in headers, which a stdio client leaves
+// to us. It reports whether the headers that were sent explain a mismatch;
+// otherwise the error is the server's, and the call may have run.
+func (b *bridge) learnMirrors(ctx context.Context, call *mcp.Message, sent []mcp.Mirror) bool {
+	if !call.Meta.Has(mcp.MetaVersion) {
+		return false
+	}
 	res, err := b.roundTrip(ctx, &mcp.Message{ID: call.ID, Method: mcp.Listings[mcp.Tools].Method, Meta: call.Meta})
 	if err != nil {
-		return
+		return false
 	}
 	mirrors := map[string][]mcp.Mirror{}
 	for _, raw := range res.Result.Array("tools") {
@@ -177,6 +192,10 @@ func (b *bridge) learnMirrors(ctx context.Context, call *mcp.Message) {
 		mirrors[tool.Text("name")], _ = mcp.Mirrors(tool.Get("inputSchema")) // the gateway lists no tool where this fails
 	}
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	b.mirrors = mirrors
+	b.mu.Unlock()
+	return slices.ContainsFunc(b.mirrorsOf(call), func(m mcp.Mirror) bool {
+		_, present := m.Value(call.Params.Get("arguments"))
+		return present && !slices.ContainsFunc(sent, func(s mcp.Mirror) bool { return s.Header == m.Header && slices.Equal(s.Path, m.Path) })
+	})
 }

@@ -71,12 +71,7 @@ func (b *bridge) disconnect(h *transport.HTTP) {
 
 // roundTrip sends a request again only if the gateway cannot have got it.
 func (b *bridge) roundTrip(ctx context.Context, m *mcp.Message) (res *mcp.Message, err error) {
-	b.mu.Lock()
-	req := transport.Request{Message: m, Related: b.write}
-	if m.Method == mcp.CallTool {
-		req.Mirrors = b.mirrors[m.Params.Text("name")]
-	}
-	b.mu.Unlock()
+	req := transport.Request{Message: m, Related: b.write, Mirrors: b.mirrorsOf(m)}
 	for range 2 {
 		var h *transport.HTTP
 		if h, err = b.connect(ctx); err != nil {

@@ -38,7 +38,7 @@ func (r *request) serveCall() {
 		r.resume()
 		return
 	}
-	x := &exchange{e: r.e, call: r.newCall(), session: r.session}
+	x := &exchange{e: r.e, call: r.newCall(), session: r.session, size: r.charged}
 	if _, name := x.call.Subject(); name == "" {
 		r.invalidParams("%s must say what it is for, with a string as its name, uri or ref", r.Method)
 		return
@@ -75,12 +75,12 @@ func (r *request) serveCall() {
 		r.deliver(x)
 		return
 	}
-	// The call may outlast this request, so it takes over the request's charge.
-	charged := r.charged
-	r.charged, x.done, x.wake = 0, make(chan struct{}), make(chan struct{}, 1)
+	x.done, x.wake = make(chan struct{}), make(chan struct{}, 1)
+	release := x.hold()
+	r.discharge()
 	go func() {
 		defer close(x.done)
-		defer x.e.inFlight.Add(-charged)
+		defer release()
 		x.run(ctx)
 	}()
 	r.await(x)

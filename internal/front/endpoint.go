@@ -12,7 +12,9 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Endpoint serves /mcp and /mcp/{server}.
@@ -24,18 +26,33 @@ type Endpoint struct {
 	Pool   *upstream.Pool
 	Audit  *audit.Log
 
-	sessions  sessions
-	listeners listeners
-	parked    parking
-	tasks     tasks
-	inFlight  atomic.Int64 // bytes
-	draining  atomic.Bool
+	sessions    sessions
+	listeners   listeners
+	parked      parking
+	tasks       tasks
+	questions   questions
+	budget      budget
+	subscribers sync.Map // *subscriber → nil
+	draining    atomic.Bool
 }
 
 // Drain refuses new calls. Those under way still get their clients' answers.
 func (e *Endpoint) Drain() {
 	e.draining.Store(true)
 	e.parked.hurry()
+}
+
+// Tidy ends idle sessions, and the subscriptions of expired keys, until Life ends.
+func (e *Endpoint) Tidy() {
+	for {
+		select {
+		case <-e.Life.Done():
+			return
+		case <-time.After(time.Minute):
+			e.sessions.dropIdle()
+			e.recheckSubscribers()
+		}
+	}
 }
 
 // request is one HTTP request from an authenticated caller.
@@ -49,7 +66,7 @@ type request struct {
 	caller   *call.Caller
 	modern   bool
 	session  *session    // for a legacy request
-	charged  int64       // its share of Endpoint.inFlight
+	charged  int         // its share of Endpoint.budget
 	spent    *mcp.Memory // of a call that it delivered
 }
 
@@ -105,11 +122,6 @@ func (r *request) post() {
 	}
 }
 
-// perRequest stands for the memory that a request takes beside its body.
-const perRequest = 16 << 10
-
-var errBusy = errors.New("the gateway has as many bytes in flight as limits.in_flight allows; try again shortly")
-
 func (r *request) readBody() (body []byte, status int, _ *mcp.Error) {
 	if mcp.MediaType(r.http.Header.Get("Content-Type")) != mcp.JSON {
 		return nil, http.StatusUnsupportedMediaType, mcp.Errorf(mcp.CodeInvalidRequest, wrongContentType)
@@ -117,14 +129,15 @@ func (r *request) readBody() (body []byte, status int, _ *mcp.Error) {
 	if encoding := r.http.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return nil, http.StatusUnsupportedMediaType, mcp.Errorf(mcp.CodeInvalidRequest, "Content-Encoding %.40q is not accepted", encoding)
 	}
-	limit, length := r.e.Config().Limits.Request, r.http.ContentLength
+	limits, length := r.e.Config().Limits, r.http.ContentLength
+	limit := limits.Request
 	var source io.Reader = r.http.Body
 	if length < 0 {
-		source = chargingReader{r}
+		source = chargingReader{r, limits}
 	}
 	var err error
 	if length <= int64(limit) {
-		err = r.charge(perRequest + max(length, 0))
+		err = r.charge(perRequest+int(max(length, 0)), limits)
 	}
 	if err == nil {
 		body, err = mcp.ReadBody(source, length, limit)
@@ -138,30 +151,6 @@ func (r *request) readBody() (body []byte, status int, _ *mcp.Error) {
 		return nil, http.StatusServiceUnavailable, mcp.Errorf(mcp.CodeInternal, "%v", err)
 	}
 	return nil, http.StatusBadRequest, mcp.Errorf(mcp.CodeInvalidRequest, "read the request: %v", err)
-}
-
-func (r *request) charge(n int64) error {
-	r.charged += n
-	if r.e.inFlight.Add(n) > int64(r.e.Config().Limits.InFlight) {
-		return errBusy
-	}
-	return nil
-}
-
-func (r *request) discharge() {
-	r.e.inFlight.Add(-r.charged)
-	r.charged = 0
-}
-
-// chargingReader reads a body whose length was not announced.
-type chargingReader struct{ r *request }
-
-func (c chargingReader) Read(b []byte) (int, error) {
-	n, err := c.r.http.Body.Read(b)
-	if busy := c.r.charge(int64(n)); busy != nil {
-		return n, busy
-	}
-	return n, err
 }
 
 // reject turns away, and records, a request that cannot become a call.

@@ -16,6 +16,7 @@ type exchange struct {
 	e       *Endpoint
 	call    call.Call
 	memory  mcp.Memory
+	size    int      // what its request was charged
 	session *session // nil in the modern era
 	cancel  context.CancelCauseFunc
 
@@ -206,8 +207,7 @@ func (x *exchange) askInTurn(ctx context.Context, requests mcp.Object) (answers 
 		if err := x.awaitTaskStream(ctx); err != nil {
 			return nil, err
 		}
-		request := mcp.AsObject(m.Value)
-		answer, err := x.session.ask(ctx, request.Text("method"), request.Object("params"), x.push)
+		answer, err := x.e.questions.ask(ctx, x.call.Caller, mcp.AsObject(m.Value), x.push)
 		if err != nil {
 			return nil, err
 		}

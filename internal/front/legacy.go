@@ -16,7 +16,7 @@ func (r *request) serveLegacy() {
 	defer r.e.sessions.release(r.session)
 	switch {
 	case r.IsResponse():
-		r.session.answered(r.Message)
+		r.e.questions.answered(r.caller, r.Message)
 		r.accept()
 	case !r.IsRequest():
 		if r.Method == mcp.Cancelled {
@@ -54,7 +54,7 @@ func (r *request) initialize() {
 	result := r.introduction().With("protocolVersion", mcp.Quote(version)).With("serverInfo", mcp.Self)
 	s := &session{owner: r.caller, scope: r.scope, capabilities: mcp.AsObject(capabilities.Clone())}
 	s.seen = r.e.digests(r.caller, r.scope)
-	if !r.e.sessions.add(s, r.e) {
+	if !r.e.sessions.add(s, r.e.Config().Limits.Sessions) {
 		r.reject(http.StatusServiceUnavailable, errFull)
 		return
 	}

@@ -52,11 +52,14 @@ func (r *request) introduction() mcp.Object {
 	r.waitListed()
 	own := capabilities
 	var extensions mcp.Object
+	declared := map[string]bool{mcp.ExtensionTasks: true}
 	var instructions []string
 	for name, c := range r.e.Pool.Catalogs(r.caller, r.scope) {
 		theirs := mcp.AsObject(c.Capabilities)
-		for _, m := range theirs.Object("extensions").Without(mcp.ExtensionTasks) {
-			extensions = extensions.With(m.Name, m.Value)
+		for _, m := range theirs.Object("extensions") {
+			if !declared[m.Name] && m.Value.Kind() == '{' {
+				extensions, declared[m.Name] = append(extensions, m), true
+			}
 		}
 		if r.scope != "" && theirs.Object("experimental") != nil {
 			own = own.With("experimental", theirs.Get("experimental"))

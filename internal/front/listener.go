@@ -126,8 +126,11 @@ func (l *listener) notify(method string, params mcp.Object) {
 	l.out.push(&mcp.Message{Method: method, Params: params})
 }
 
-// Recheck makes every open stream look again at its key, its grants and its lists.
-func (e *Endpoint) Recheck() { e.Observe(upstream.Event{}) }
+// Recheck makes every stream and subscription look again at its key, its grants and its lists.
+func (e *Endpoint) Recheck() {
+	e.recheckSubscribers()
+	e.Observe(upstream.Event{})
+}
 
 // Observe passes news from the servers to the streams that may hear it.
 func (e *Endpoint) Observe(ev upstream.Event) {

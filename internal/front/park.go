@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A modern client is asked by ending its request with input_required. The call
@@ -29,8 +31,9 @@ type parking struct {
 
 type parkedCall struct {
 	*exchange
-	asked  *question
-	expiry *time.Timer
+	asked   *question
+	release func() // a call that ends while it is parked is still in memory
+	expiry  *time.Timer
 }
 
 // add returns the handle, which is random and so says nothing and cannot be forged.
@@ -44,7 +47,7 @@ func (p *parking) add(x *exchange, q *question) string {
 	if p.hurried {
 		wait = parkWhileDraining
 	}
-	p.byHandle[handle] = &parkedCall{x, q, time.AfterFunc(wait, func() {
+	p.byHandle[handle] = &parkedCall{x, q, x.hold(), time.AfterFunc(wait, func() {
 		if p.take(handle, func(*exchange) bool { return true }) != nil {
 			x.cancel(errAbandoned)
 		}
@@ -68,6 +71,7 @@ func (p *parking) take(handle string, matches func(*exchange) bool) *parkedCall 
 	}
 	delete(p.byHandle, handle)
 	c.expiry.Stop()
+	c.release()
 	return c
 }
 
@@ -116,7 +120,7 @@ func (r *request) repeats(x *exchange) bool {
 
 func canonicalArguments(params mcp.Object) mcp.Raw {
 	arguments := params.Object("arguments").JSON()
-	_ = arguments.Canonicalize() // it was parsed already; if this fails, the bytes are compared
+	_ = arguments.Canonicalize(jsontext.CanonicalizeRawInts(false)) // it was parsed already; if this fails, the bytes are compared
 	return arguments
 }
 

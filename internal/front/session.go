@@ -2,7 +2,7 @@ package front
 
 import (
 	"bytes"
-	"context"
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"gatehouse/internal/call"
@@ -32,7 +32,6 @@ type session struct {
 	listener      *listener
 	seen          digests
 	calls         map[*exchange]mcp.Raw // with the request's id
-	asked         map[string]chan *mcp.Message
 	subscriptions map[string]func()
 	ended         bool
 }
@@ -42,50 +41,51 @@ type session struct {
 func windowOf(sessionID string) string { return sessionID[:min(len(sessionID), 12)] }
 
 type sessions struct {
-	mu    sync.Mutex
-	byID  map[string]*session
-	swept time.Time
+	mu   sync.Mutex
+	byID map[string]*session
 }
 
-// add makes room if need be by ending an idle session, the same user's first.
-// Its client can start another.
-func (t *sessions) add(s *session, e *Endpoint) bool {
+// add makes room if need be by ending an idle session, whose client can start another.
+func (t *sessions) add(s *session, limit int) bool {
 	s.id, s.lastUsed = rand.Text()+rand.Text()[:12], time.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.byID == nil {
 		t.byID = map[string]*session{}
 	}
-	limit := e.Config().Limits.Sessions
-	if len(t.byID) >= limit || time.Since(t.swept) > time.Hour {
-		t.swept = time.Now()
-		var victim *session
-		for _, other := range t.byID {
-			switch {
-			case other.busy > 0:
-			case time.Since(other.lastUsed) > sessionIdle:
-				t.drop(other)
-			case victim == nil || other.outranks(victim, s.owner):
-				victim = other
-			}
+	if len(t.byID) >= limit {
+		victim := t.leastMissed(s.owner.User)
+		if victim == nil {
+			return false
 		}
-		if len(t.byID) >= limit {
-			if victim == nil {
-				return false
-			}
-			t.drop(victim)
-		}
+		t.drop(victim)
 	}
 	t.byID[s.id] = s
 	return true
 }
 
-// outranks reports whether s should be ended sooner than other to make room for c.
-func (s *session) outranks(other *session, c *call.Caller) bool {
-	if mine := s.owner.Is(c); mine != other.owner.Is(c) {
-		return mine
+// leastMissed returns the longest idle session of whoever would have the most.
+func (t *sessions) leastMissed(newcomer string) (victim *session) {
+	held := map[string]int{newcomer: 1}
+	for _, s := range t.byID {
+		held[s.owner.User]++
 	}
-	return s.lastUsed.Before(other.lastUsed)
+	for _, s := range t.byID {
+		if s.busy == 0 && (victim == nil || cmp.Or(held[s.owner.User]-held[victim.owner.User], victim.lastUsed.Compare(s.lastUsed)) > 0) {
+			victim = s
+		}
+	}
+	return victim
+}
+
+func (t *sessions) dropIdle() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, s := range t.byID {
+		if s.busy == 0 && time.Since(s.lastUsed) > sessionIdle {
+			t.drop(s)
+		}
+	}
 }
 
 // acquire returns nil for someone else's session, as for one that never was.
@@ -176,52 +176,15 @@ func (s *session) push(m *mcp.Message) bool {
 	return l != nil && l.out.push(m)
 }
 
-// ask sends a request to the client by send, and waits for its response.
-func (s *session) ask(ctx context.Context, method string, params mcp.Object, send func(*mcp.Message) bool) (mcp.Object, error) {
-	id, answer := mcp.Quote(rand.Text()), make(chan *mcp.Message, 1)
-	s.mu.Lock()
-	if s.asked == nil {
-		s.asked = map[string]chan *mcp.Message{}
-	}
-	s.asked[string(id)] = answer
-	s.mu.Unlock()
-	if !send(&mcp.Message{ID: id, Method: method, Params: params}) {
-		s.forget(id)
-		return nil, errors.New("the client has no stream open to be asked on")
-	}
-	select {
-	case m := <-answer:
-		if m.Error != nil {
-			return nil, m.Error
-		}
-		return m.Result, nil
-	case <-ctx.Done():
-		s.forget(id)
-		send(&mcp.Message{Method: mcp.Cancelled, Params: mcp.Object{{Name: "requestId", Value: id}}})
-		return nil, context.Cause(ctx)
-	}
-}
-
-func (s *session) forget(id mcp.Raw) chan *mcp.Message {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	answer := s.asked[string(id)]
-	delete(s.asked, string(id))
-	return answer
-}
-
-func (s *session) answered(m *mcp.Message) {
-	if answer := s.forget(m.ID); answer != nil {
-		answer <- m
-	}
-}
-
 func (s *session) keepSubscription(uri string, stop func()) *mcp.Error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.ended || s.subscriptions[uri] != nil:
+	case s.ended:
 		stop()
+	case s.subscriptions[uri] != nil: // the earlier one may have ended with its grant
+		s.subscriptions[uri]()
+		s.subscriptions[uri] = stop
 	case len(s.subscriptions) >= maxSubscriptions:
 		stop()
 		return mcp.Errorf(mcp.CodeInvalidParams, "a session may subscribe to at most %d resources", maxSubscriptions)

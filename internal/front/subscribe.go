@@ -11,30 +11,53 @@ import (
 // update, since grants change and an update may name a part of the resource.
 type subscriber struct {
 	call.Deaf
-	call     *call.Call
+	call     call.Call
+	identity call.Identity
 	listener func() *listener
+	stop     func()
 }
 
-func (s subscriber) Notify(method string, params mcp.Object) {
-	l := s.listener()
-	if l == nil {
-		return
-	}
+func (s *subscriber) maySee(identity call.Identity, uri string) bool {
 	t := s.call.Target
-	t.Name = params.Text("uri")
-	if caller, err := l.identity(); err == nil && caller.Grants.Decide(&t).Allowed {
+	t.Name = uri
+	caller, err := identity()
+	return err == nil && caller.Grants.Decide(&t).Allowed
+}
+
+func (s *subscriber) Notify(method string, params mcp.Object) {
+	if l := s.listener(); l != nil && s.maySee(l.identity, params.Text("uri")) {
 		l.notify(method, params)
 	}
 }
 
+// maxSubscribedURI bounds what a subscription keeps for as long as it lasts.
+const maxSubscribedURI = 4 << 10
+
 // subscribe takes a subscription through the call path.
 func (r *request) subscribe(uri string, to func() *listener) (stop func(), _ *mcp.Error) {
-	c := r.newCall()
-	c.Method, c.Params, c.Meta = mcp.Subscribe, mcp.Object{{Name: "uri", Value: mcp.Quote(uri)}}, nil
-	c.Peer = subscriber{call: &c, listener: to}
-	res := r.e.Path(r.http.Context(), &c)
-	_, err := res.Wire(&c)
-	return res.Stop, err
+	if len(uri) > maxSubscribedURI {
+		return nil, mcp.Errorf(mcp.CodeInvalidParams, "a URI to subscribe to is at most %d bytes", maxSubscribedURI)
+	}
+	s := &subscriber{call: r.newCall(), identity: r.identity, listener: to}
+	c, all := &s.call, &r.e.subscribers
+	c.Method, c.Params, c.Meta, c.Peer = mcp.Subscribe, mcp.Object{{Name: "uri", Value: mcp.Quote(uri)}}, nil, s
+	res := r.e.Path(r.http.Context(), c)
+	if _, err := res.Wire(c); err != nil {
+		return nil, err
+	}
+	s.stop = func() { all.Delete(s); res.Stop() }
+	all.Store(s, nil)
+	return s.stop, nil
+}
+
+// recheckSubscribers ends the subscriptions whose key or grant is gone, since
+// each keeps a server running.
+func (e *Endpoint) recheckSubscribers() {
+	for key := range e.subscribers.Range {
+		if s := key.(*subscriber); !s.maySee(s.identity, s.call.Target.Name) {
+			s.stop()
+		}
+	}
 }
 
 // listen serves subscriptions/listen. The acknowledgement leaves out a resource

@@ -57,7 +57,10 @@ func (ts *tasks) add(t *task) {
 func (ts *tasks) finish(t *task, room int) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	t.finished, t.size = time.Now(), perRequest+t.call.Params.Size()+t.result.Body.Size()
+	t.finished, t.size = time.Now(), t.exchange.size+t.result.Body.Size()
+	if err := t.result.Error; err != nil {
+		t.size += len(err.Message) + len(err.Data)
+	}
 	t.place = ts.finished.PushBack(t)
 	t.expiry = time.AfterFunc(t.keep, func() {
 		ts.mu.Lock()

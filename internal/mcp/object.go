@@ -183,7 +183,8 @@ func Array(elements []Raw) Raw {
 // Marshal encodes a value of the program's own. A type that JSON cannot
 // express is a bug, and panics.
 func Marshal(v any) Raw {
-	b, err := json.Marshal(v, jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true), json.Deterministic(true))
+	b, err := json.Marshal(v, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true),
+		jsontext.PreserveRawStrings(true), json.Deterministic(true))
 	if err != nil {
 		panic(err)
 	}

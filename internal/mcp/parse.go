@@ -38,16 +38,42 @@ func ParseServer(data []byte, maxDepth int) (*Message, *Error) { return parse(da
 // CheckArguments holds a tool's arguments, given on their own, to the rules of
 // ParseClient.
 func CheckArguments(data []byte, maxDepth int) error {
-	s := newScanner(data, maxDepth, true)
-	defer s.release()
-	v, err := s.value()
-	if err == nil {
-		err = s.end()
-	}
-	if err == nil && v.Kind() != '{' {
+	err := check(data, maxDepth, true)
+	if err == nil && Raw(data).Kind() != '{' {
 		err = errors.New("the arguments must be a JSON object")
 	}
 	return err
+}
+
+func check(data []byte, maxDepth int, strict bool) error {
+	s := newScanner(data, maxDepth, strict)
+	defer s.release()
+	if _, err := s.value(); err != nil {
+		return err
+	}
+	return s.end()
+}
+
+// Mend returns a server's value as the strictest client can read it, for what
+// is published beside other servers' values. Broken Unicode becomes U+FFFD.
+func Mend(v Raw, maxDepth int) (Raw, error) {
+	if check(v, maxDepth, true) == nil {
+		return v, nil
+	}
+	if err := check(v, maxDepth, false); err != nil {
+		return nil, err
+	}
+	mended := v.Clone()
+	if err := mended.Format(jsontext.AllowInvalidUTF8(true)); err != nil {
+		return nil, errDuplicate // two broken names became one
+	}
+	return mended, nil
+}
+
+func newSplitter(v Raw) *scanner {
+	s := newScanner(v, math.MaxInt16, false)
+	s.splitting = true
+	return s
 }
 
 // AsObject splits a value. It returns nil for anything but an object.
@@ -58,7 +84,7 @@ func AsObject(v Raw) Object {
 	if string(v) == "{}" {
 		return Object{}
 	}
-	s := newScanner(v, math.MaxInt16, false)
+	s := newSplitter(v)
 	defer s.release()
 	if o, err := s.split(resultNames); err == nil {
 		return o
@@ -68,7 +94,7 @@ func AsObject(v Raw) Object {
 
 // AsArray splits a value. It returns nil for anything but an array.
 func AsArray(v Raw) (elements []Raw) {
-	s := newScanner(v, math.MaxInt16, false)
+	s := newSplitter(v)
 	defer s.release()
 	if s.peek() != '[' || s.array(func(e Raw) { elements = append(elements, e) }) != nil {
 		return nil

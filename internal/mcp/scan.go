@@ -27,7 +27,9 @@ type scanner struct {
 	// a surrogate pair send half of it, and their clients accept that, so what a
 	// server sends is not held to it.
 	strict bool
-	names  [][]byte // of the objects that are open
+	// splitting skips the search for duplicates, in what has been or will be checked.
+	splitting bool
+	names     [][]byte // of the objects that are open
 }
 
 // Errors for JSON that is well formed, but not accepted.
@@ -191,28 +193,15 @@ const fewNames = 24
 // value of each member.
 func (s *scanner) object(each func(name []byte) error) error {
 	first := len(s.names)
-	var many map[string]struct{}
+	var many map[string]bool
 	more, err := s.open('}')
 	for ; more; more, err = s.next('}') {
 		name, err := s.name()
 		if err != nil {
 			return err
 		}
-		duplicate := false
-		for _, earlier := range s.names[first:] {
-			duplicate = duplicate || bytes.Equal(earlier, name)
-		}
-		if len(s.names)-first < fewNames {
-			s.names = append(s.names, name)
-		} else if _, seen := many[string(name)]; seen {
-			duplicate = true
-		} else if many == nil {
-			many = map[string]struct{}{string(name): {}}
-		} else {
-			many[string(name)] = struct{}{}
-		}
 		switch {
-		case duplicate:
+		case !s.splitting && s.repeats(name, first, &many):
 			err = fmt.Errorf("%w %.100q", errDuplicate, name)
 		case each != nil:
 			err = each(name)
@@ -225,6 +214,26 @@ func (s *scanner) object(each func(name []byte) error) error {
 	}
 	s.names = s.names[:first]
 	return err
+}
+
+// repeats notes a name of the object whose names start at first and go on in
+// many, and reports whether it had that name already.
+func (s *scanner) repeats(name []byte, first int, many *map[string]bool) bool {
+	for _, earlier := range s.names[first:] {
+		if bytes.Equal(earlier, name) {
+			return true
+		}
+	}
+	if len(s.names)-first < fewNames {
+		s.names = append(s.names, name)
+		return false
+	}
+	if *many == nil {
+		*many = map[string]bool{}
+	}
+	seen := (*many)[string(name)]
+	(*many)[string(name)] = true
+	return seen
 }
 
 // name reads a member's name and its colon, and returns the name decoded.

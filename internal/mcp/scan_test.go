@@ -122,3 +122,14 @@ func BenchmarkParse(b *testing.B) {
 		})
 	}
 }
+
+func TestWhatAServerSentCanAlwaysBeEncodedAndMendedOrRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"a" : 1.10}`: `{"a" : 1.10}`, `{"a":"\ud83d","b":1.10}`: "{\"a\":\"\uFFFD\",\"b\":1.10}", "{\"\xff\":1,\"\xfe\":2}": "", `[[[1]]]`: "",
+	} {
+		Marshal(Raw(text))
+		if got, err := Mend(Raw(text), 2); string(got) != want || (err != nil) != (want == "") {
+			t.Errorf("%q: got %q, %v", text, []byte(got), err)
+		}
+	}
+}

@@ -102,6 +102,7 @@ func (s *Server) open(ctx context.Context) error {
 	}
 	s.onClose(func() error { s.pool.Close(); return nil })
 	s.endpoint.Pool, s.endpoint.Path = s.pool, s.path()
+	go s.endpoint.Tidy()
 	s.http = &http.Server{
 		Handler:     &front.Door{Config: s.Config, Identify: s.identify, Ready: s.ready, Audit: s.audit, MCP: s.endpoint, API: s.api()},
 		BaseContext: func(net.Listener) context.Context { return life },

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/client"
@@ -45,7 +46,7 @@ func (p *Pool) lease(ctx context.Context, c *call.Call) (*slot, error) {
 			return nil, connectError{errors.New("the server was removed from the config")}
 		}
 		sl, err := s.lease(ctx, c)
-		if errors.Is(err, errRetired) && p.life.Err() == nil {
+		if errors.Is(err, errReplaced) && p.life.Err() == nil {
 			continue
 		}
 		if err != nil {
@@ -70,7 +71,7 @@ func (p *Pool) attempt(ctx context.Context, c *call.Call) (mcp.Object, error) {
 	if err == nil && c.Method == mcp.CallTool {
 		body = sl.withRestartNotice(c, body)
 	}
-	if err == nil || isLost(ctx, err) {
+	if err == nil || isLost(ctx, err) && !transport.Misdirected(err) {
 		sl.release(&err)
 	} else {
 		sl.release(nil)
@@ -93,7 +94,7 @@ func is[E error](err error) bool {
 // worthAnotherTry is the one place that lets a call be sent again. A fresh
 // connection often cures a lost one, but not a server that answered by status.
 func worthAnotherTry(ctx context.Context, c *call.Call, err error) bool {
-	if err == nil || !isLost(ctx, err) || is[connectError](err) || is[*transport.StatusError](err) && !transport.Misdirected(err) {
+	if err == nil || !isLost(ctx, err) || is[connectError](err) || is[*transport.StatusError](err) {
 		return false
 	}
 	return errors.Is(err, transport.ErrNotSent) || c.Target.Repeatable()
@@ -101,6 +102,9 @@ func worthAnotherTry(ctx context.Context, c *call.Call, err error) bool {
 
 func unavailable(c *call.Call, err error) *call.Result {
 	why := "is not reachable now"
+	if status, ok := errors.AsType[*transport.StatusError](err); ok {
+		why = fmt.Sprint("turned the request away with HTTP ", status.Code)
+	}
 	for _, plain := range []error{errStarting, errProcesses, errInstances} {
 		if errors.Is(err, plain) {
 			why = "is not available: " + plain.Error()

@@ -44,7 +44,7 @@ const (
 )
 
 var (
-	errRetired   = errors.New("the server's config has changed")
+	errReplaced  = errors.New("another connection has taken its place")
 	errStarting  = errors.New("it is still starting")
 	errProcesses = errors.New("the gateway runs as many server processes as limits.processes allows")
 	errInstances = fmt.Errorf("this user has %d client windows busy with it", maxInstances)
@@ -73,6 +73,13 @@ func (s *server) lease(ctx context.Context, c *call.Call) (*slot, error) {
 	if err == nil {
 		err = sl.err
 	}
+	// Only the handshake shows whether a connection can be shared: a server
+	// that had no sessions may have come back with them.
+	if err == nil && c != nil && sl.owner == (owner{}) && !sl.conn.Stateless() && s.settings.Load().Share != config.ShareTenant {
+		s.mu.Lock()
+		s.stateless, err = false, errReplaced
+		s.mu.Unlock()
+	}
 	if err != nil {
 		sl.release(nil)
 		return nil, err
@@ -88,7 +95,7 @@ func (s *server) reserve(c *call.Call) (*slot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.life.Err() != nil {
-		return nil, errRetired
+		return nil, errReplaced
 	}
 	o := s.ownerOf(caller)
 	sl := s.slots[o]
@@ -249,6 +256,9 @@ func (sl *slot) dial(life context.Context, options client.Options) {
 	defer s.mu.Unlock()
 	sl.conn, sl.err, sl.lastUsed = conn, err, time.Now()
 	defer close(sl.ready)
+	if err == nil && !options.Private {
+		s.stateless = conn.Stateless()
+	}
 	if life.Err() != nil {
 		return
 	}
@@ -264,9 +274,6 @@ func (sl *slot) dial(life context.Context, options client.Options) {
 	s.transport = conn.Transport()
 	if s.transport != config.TransportSSE {
 		s.connection = conn.Shortcut()
-	}
-	if !options.Private {
-		s.stateless = conn.Stateless()
 	}
 }
 

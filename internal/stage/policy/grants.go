@@ -121,8 +121,19 @@ func (r *role) rules(kind mcp.Kind) []config.Rule {
 
 func covers(rule config.Rule, t *call.Target) bool {
 	return rule.Only == nil || slices.ContainsFunc(rule.Only, func(p config.Pattern) bool {
-		return p.Match(t.Name) && (p.IsLiteral() || t.Kind == mcp.Prompts || !climbs(t.Name))
+		return p.Match(t.Name) && (p.IsLiteral() || t.Kind == mcp.Prompts || !climbs(t.Name) && !hidesBehindQuery(p, t))
 	})
+}
+
+// hidesBehindQuery reports whether the URI fits only thanks to a query or a
+// fragment that the pattern does not mention, as "key#.md" fits "*.md".
+func hidesBehindQuery(p config.Pattern, t *call.Target) bool {
+	for _, mark := range []string{"#", "?"} {
+		if before, _, found := strings.Cut(t.Name, mark); found && !strings.Contains(string(p), mark) && !p.Match(before) {
+			return true
+		}
+	}
+	return false
 }
 
 // climbs reports whether a server might resolve the URI to somewhere outside

@@ -60,3 +60,12 @@ func TestAURICannotClimbOutOfItsGrant(t *testing.T) {
 		t.Error("an empty list of URIs granted one")
 	}
 }
+
+func TestAQueryCannotSupplyTheEndOfAPattern(t *testing.T) {
+	g := grantsOf(&config.Role{Name: "r", Resources: []config.Rule{{Pattern: "s", Only: []config.Pattern{"a:*.md", "b:*", "c:x?page=*"}}}})
+	for uri, want := range map[string]bool{"a:x.md": true, "a:key#.md": false, "a:key?.md": false, "b:x?q#f": true, "c:x?page=2": true} {
+		if got := g.Decide(&call.Target{Kind: mcp.Resources, Server: "s", Name: uri}); got.Allowed != want {
+			t.Errorf("%q: got %v", uri, got.Allowed)
+		}
+	}
+}

@@ -76,7 +76,7 @@ func (c *Catalog) Encode() []byte {
 // Decode restores a catalog, without checking again what was checked once.
 func Decode(server string, data []byte) (*Catalog, error) {
 	var s stored
-	if err := json.Unmarshal(data, &s, jsontext.AllowInvalidUTF8(true)); err != nil {
+	if err := json.Unmarshal(data, &s, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)); err != nil {
 		return nil, err
 	}
 	c := build(server, &s.Listing, func(mcp.Kind, mcp.Object) error { return nil })
@@ -105,7 +105,7 @@ func build(server string, l *client.Listing, check func(mcp.Kind, mcp.Object) er
 				err = e.define(definition, l.Info)
 			}
 			if err != nil {
-				c.Problems = append(c.Problems, fmt.Sprintf("%s: %.200q is withheld: %.500v", mcp.Listings[kind].Field, e.Target.Name, err))
+				c.Problems = append(c.Problems, client.Withheld(kind, e.Target.Name, err))
 				continue
 			}
 			c.byName[kind][e.Target.Name], c.byPublic[kind][e.Published] = e, e

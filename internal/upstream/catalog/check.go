@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -26,20 +27,23 @@ type shape struct {
 	MimeType    string  `json:"mimeType"`
 	Size        float64 `json:"size"`
 	Annotations struct {
-		Title       string   `json:"title"`
-		ReadOnly    bool     `json:"readOnlyHint"`
-		Destructive bool     `json:"destructiveHint"`
-		Idempotent  bool     `json:"idempotentHint"`
-		OpenWorld   bool     `json:"openWorldHint"`
-		Audience    []string `json:"audience"`
-		Priority    float64  `json:"priority"`
+		Title       string    `json:"title"`
+		ReadOnly    bool      `json:"readOnlyHint"`
+		Destructive bool      `json:"destructiveHint"`
+		Idempotent  bool      `json:"idempotentHint"`
+		OpenWorld   bool      `json:"openWorldHint"`
+		Audience    []string  `json:"audience"`
+		Priority    float64   `json:"priority"`
+		Modified    time.Time `json:"lastModified"`
 	} `json:"annotations"`
 	Execution struct {
 		TaskSupport string `json:"taskSupport"`
 	} `json:"execution"`
 	Icons []struct {
-		Source string   `json:"src"`
-		Sizes  []string `json:"sizes"`
+		Source   string   `json:"src"`
+		Sizes    []string `json:"sizes"`
+		MimeType string   `json:"mimeType"`
+		Theme    string   `json:"theme"`
 	} `json:"icons"`
 	Arguments []struct {
 		Name        string `json:"name"`
@@ -49,16 +53,41 @@ type shape struct {
 	Meta struct{} `json:"_meta"`
 }
 
+func (s *shape) checkValues() error {
+	for _, icon := range s.Icons {
+		if icon.Source == "" || !slices.Contains([]string{"", "light", "dark"}, icon.Theme) {
+			return errors.New("an icon has no src, or an unknown theme")
+		}
+	}
+	for _, argument := range s.Arguments {
+		if argument.Name == "" {
+			return errors.New("an argument has no name")
+		}
+	}
+	a := s.Annotations
+	if a.Priority < 0 || a.Priority > 1 || slices.ContainsFunc(a.Audience, func(role string) bool { return role != "user" && role != "assistant" }) {
+		return errors.New("its priority or audience is out of range")
+	}
+	if !slices.Contains([]string{"", "forbidden", "optional", "required"}, s.Execution.TaskSupport) {
+		return fmt.Errorf("its taskSupport is %q", s.Execution.TaskSupport)
+	}
+	return nil
+}
+
 func check(kind mcp.Kind, definition mcp.Object) error {
 	for _, key := range []string{mcp.Listings[kind].Key, "name"} {
 		if definition.Text(key) == "" {
 			return fmt.Errorf("it has no %s", key)
 		}
 	}
-	if err := json.Unmarshal(definition.JSON(), new(shape), jsontext.AllowInvalidUTF8(true)); err != nil {
+	var s shape
+	if err := json.Unmarshal(definition.JSON(), &s); err != nil {
 		if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
 			return fmt.Errorf("%s has the wrong type", wrong.JSONPointer)
 		}
+		return err
+	}
+	if err := s.checkValues(); err != nil {
 		return err
 	}
 	if kind != mcp.Tools {
@@ -66,9 +95,6 @@ func check(kind mcp.Kind, definition mcp.Object) error {
 	}
 	if definition.Object("inputSchema").Text("type") != "object" {
 		return errors.New(`its inputSchema must have "type": "object"`)
-	}
-	if support := definition.Object("execution").Text("taskSupport"); !slices.Contains([]string{"", "forbidden", "optional", "required"}, support) {
-		return fmt.Errorf("its taskSupport is %q", support)
 	}
 	for _, name := range []string{"inputSchema", "outputSchema"} {
 		if err := checkSchema(definition.Get(name)); err != nil {
@@ -80,10 +106,18 @@ func check(kind mcp.Kind, definition mcp.Object) error {
 
 // checkSchema accepts a schema that names no dialect if it is valid under the
 // default one or under an older one that servers still write.
-func checkSchema(schema mcp.Raw) error {
+func checkSchema(schema mcp.Raw) (err error) {
 	if schema == nil {
 		return nil
 	}
+	if hugeNumber.Match(schema) {
+		return errors.New("a number's exponent is too large") // the validator would work out all its digits
+	}
+	defer func() { // one server's schema must not end the gateway
+		if bug := recover(); bug != nil {
+			err = fmt.Errorf("it cannot be compiled: %v", bug)
+		}
+	}()
 	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(schema))
 	if err != nil {
 		return err
@@ -108,7 +142,10 @@ func checkSchema(schema mcp.Raw) error {
 	return first
 }
 
-var anyText = regexp.MustCompile("")
+var (
+	anyText    = regexp.MustCompile("")
+	hugeNumber = regexp.MustCompile(`[:,\[]\s*-?[0-9.]+[eE][-+]?[0-9]{4}[0-9]*\s*[,\]}]`)
+)
 
 // withoutNulls drops optional members that a server spelled as null, which
 // TypeScript clients take for the wrong type.
@@ -144,12 +181,14 @@ func forLegacy(tool mcp.Object, info client.Info) mcp.Object {
 	}
 	for _, name := range []string{"inputSchema", "outputSchema"} {
 		schema := tool.Object(name)
-		properties := schema.Object("properties")
+		properties, changed := schema.Object("properties"), false
 		for i, p := range properties {
 			if spelledOut := map[jsontext.Kind]string{'t': `{}`, 'f': `{"not":{}}`}[p.Value.Kind()]; spelledOut != "" {
-				properties[i].Value = mcp.Raw(spelledOut)
-				tool = tool.With(name, schema.With("properties", properties.JSON()).JSON())
+				properties[i].Value, changed = mcp.Raw(spelledOut), true
 			}
+		}
+		if changed {
+			tool = tool.With(name, schema.With("properties", properties.JSON()).JSON())
 		}
 	}
 	if !tool.Has("execution") && mcp.AsObject(info.Capabilities).Object("extensions").Has(mcp.ExtensionTasks) {

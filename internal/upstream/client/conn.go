@@ -7,10 +7,10 @@ import (
 	"container/list"
 	"context"
 	"errors"
+	"fmt"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/transport"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -58,7 +58,8 @@ type Conn struct {
 	mu        sync.Mutex
 	active    list.List     // of *exchange, the newest first
 	activated chan struct{} // closed when one is added
-	asking    map[string]context.CancelFunc
+	asking    map[questionKey]context.CancelFunc
+	answering int // more than len(asking) if the server reuses an id
 	logLevel  string
 	watches   map[string]*watch
 	watching  chan struct{} // held while a subscription is made or ended
@@ -134,8 +135,8 @@ func (c *Conn) roundTrip(ctx context.Context, req transport.Request) (mcp.Object
 			go c.send(&mcp.Message{Method: mcp.Cancelled, Params: mcp.Object{{Name: "requestId", Value: req.ID}}})
 		}
 		return nil, context.Cause(ctx)
-	case errors.Is(err, transport.ErrSessionGone), transport.Misdirected(err) && c.Stateless():
-		c.end(err) // the server was restarted, or replaced by one of the other era
+	case errors.Is(err, transport.ErrSessionGone):
+		c.end(err)
 	}
 	return nil, err
 }

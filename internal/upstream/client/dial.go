@@ -28,6 +28,8 @@ func Dial(ctx context.Context, o Options) (*Conn, error) {
 		o.Log(err.Error() + "; starting it again for initialize")
 		o.Protocol = config.ProtocolLegacy
 		c, err = dial(ctx, o)
+	case o.URL == "" && ctx.Err() != nil && err != nil:
+		err = fmt.Errorf("%w; it inherits no environment, so one that downloads itself may lack a proxy or certificate setting", err)
 	case o.URL != "" && o.Transport == "" && transport.Misdirected(err):
 		o.Transport = config.TransportSSE
 		var sseErr error
@@ -48,7 +50,7 @@ func (c *Conn) Shortcut() config.Connection { return c.opts.Connection }
 
 func dial(ctx context.Context, o Options) (*Conn, error) {
 	c := &Conn{
-		opts: o, asking: map[string]context.CancelFunc{}, watches: map[string]*watch{}, watching: make(chan struct{}, 1),
+		opts: o, asking: map[questionKey]context.CancelFunc{}, watches: map[string]*watch{}, watching: make(chan struct{}, 1),
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	opened := make(chan struct{}) // a server may speak before c.transport is set
@@ -62,6 +64,7 @@ func dial(ctx context.Context, o Options) (*Conn, error) {
 		c.Close()
 		return nil, err
 	}
+	c.Capabilities, _ = mcp.Mend(c.Capabilities, o.Limits.Depth) // what cannot be mended counts as not declared
 	c.capabilities = mcp.AsObject(c.Capabilities)
 	return c, nil
 }

@@ -53,6 +53,9 @@ func (c *Conn) Call(ctx context.Context, cl *call.Call) (body mcp.Object, err er
 	} else {
 		body, err = x.legacy(ctx)
 	}
+	if transport.Misdirected(err) {
+		c.opts.Changed("") // a listing will show whether this call or the whole connection is at fault
+	}
 	if x.heard && errors.Is(err, transport.ErrNotSent) {
 		err = sentError{err}
 	}
@@ -143,6 +146,8 @@ func (x *exchange) related(m *mcp.Message) {
 	switch {
 	case m.IsRequest():
 		x.conn.answer(m, x)
+	case m.Method == mcp.Cancelled:
+		x.conn.withdraw(m, x)
 	case m.Method == mcp.Progress:
 		x.renew()
 		x.call.Peer.Notify(m.Method, m.AllParams())

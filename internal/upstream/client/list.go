@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/transport"
 )
 
 // Listing is everything that a server offers.
@@ -28,15 +29,44 @@ func (c *Conn) List(ctx context.Context) (*Listing, error) {
 		switch {
 		case refused && refusal.Code == mcp.CodeMethodNotFound:
 		case err != nil && (mcp.Kind(kind) == mcp.Tools || c.Err() != nil || errors.Is(ctx.Err(), context.Canceled)):
+			if c.Stateless() && (refused || transport.Misdirected(err)) {
+				c.end(err) // the server may have been replaced by one that wants another handshake
+			}
 			return nil, fmt.Errorf("%s: %w", l.Method, err)
 		case err != nil:
 			all.Problems = append(all.Problems, fmt.Sprintf("%s failed: %v", l.Method, err))
 		case cut != "":
 			all.Problems = append(all.Problems, fmt.Sprintf("%s was cut short: %s", l.Method, cut))
 		}
-		all.Entries[kind] = entries
+		for _, entry := range entries {
+			if mended, err := mcp.Mend(entry, c.opts.Limits.Depth-listDepth); err == nil {
+				all.Entries[kind] = append(all.Entries[kind], mended)
+			} else {
+				all.Problems = append(all.Problems, Withheld(mcp.Kind(kind), mcp.AsObject(entry).Text(l.Key), err))
+			}
+		}
 	}
 	return all, nil
+}
+
+// listDepth is how deep an entry stands in a response.
+const listDepth = 3
+
+// Withheld words the problem of an entry that is not served.
+func Withheld(kind mcp.Kind, name string, why error) string {
+	return fmt.Sprintf("%s: %.200q is withheld: %.500v", mcp.Listings[kind].Field, name, why)
+}
+
+// page gets one page. If its JSON is well formed but too deep or ambiguous, it
+// is still returned, since that may be the fault of a single entry.
+func (c *Conn) page(ctx context.Context, l mcp.Listing, params mcp.Object) (mcp.Object, error) {
+	page, err := c.request(ctx, l.Method, params, nil)
+	if invalid, ok := errors.AsType[*transport.InvalidError](err); ok {
+		if page := mcp.AsObject(invalid.Data).Object("result"); page.Has(l.Field) {
+			return page, nil
+		}
+	}
+	return page, err
 }
 
 // list returns the entries, and why it stopped early if it did.
@@ -45,7 +75,7 @@ func (c *Conn) list(ctx context.Context, l mcp.Listing) (entries []mcp.Raw, cut 
 	cursors := map[string]bool{}
 	limits, size := c.opts.Limits, 0
 	for {
-		page, err := c.request(ctx, l.Method, params, nil)
+		page, err := c.page(ctx, l, params)
 		if err != nil {
 			return entries, "", err
 		}

@@ -18,11 +18,7 @@ func (c *Conn) stray(m *mcp.Message) {
 	}
 	switch m.Method {
 	case mcp.Cancelled:
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if withdraw := c.asking[string(m.Params.Get("requestId"))]; withdraw != nil {
-			withdraw()
-		}
+		c.withdraw(m, nil)
 	case mcp.Updated:
 		c.updated(m)
 	case mcp.Log, mcp.ElicitationDone:

@@ -73,19 +73,39 @@ func (c *Conn) withoutUnaskedRoots(params mcp.Object) mcp.Object {
 	return params
 }
 
+// questionKey names a server's request. A server without sessions numbers them
+// afresh for each call, so there the call is part of the name.
+type questionKey struct {
+	call *exchange
+	id   string
+}
+
+func (c *Conn) questionKey(id mcp.Raw, x *exchange) questionKey {
+	if !c.Stateless() {
+		x = nil
+	}
+	return questionKey{x, string(id)}
+}
+
+// withdraw handles a server's cancellation of its own request.
+func (c *Conn) withdraw(m *mcp.Message, x *exchange) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cancel := c.asking[c.questionKey(m.Params.Get("requestId"), x)]; cancel != nil {
+		cancel()
+	}
+}
+
 // answer responds to a legacy server's request, for x if the transport knows
 // which call it belongs to.
 func (c *Conn) answer(req *mcp.Message, x *exchange) {
 	ctx, cancel := context.WithCancel(context.Background())
-	id := string(req.ID)
+	key := c.questionKey(req.ID, x)
 	c.mu.Lock()
-	accept := len(c.asking) < maxQuestions && (x != nil || c.asking[id] == nil)
-	key := id
-	if c.asking[key] != nil { // a server without sessions numbers each call's requests afresh
-		key = id + "/" + string(c.newID())
-	}
+	accept := c.answering < maxQuestions
 	if accept {
 		c.asking[key] = cancel
+		c.answering++
 	}
 	c.mu.Unlock()
 	if !accept {
@@ -108,6 +128,7 @@ func (c *Conn) answer(req *mcp.Message, x *exchange) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.asking, key)
+		c.answering--
 	}()
 }
 

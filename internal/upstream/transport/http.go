@@ -71,8 +71,15 @@ func (h *HTTP) post(ctx context.Context, req Request) (*http.Response, error) {
 }
 
 // The specification wants 404 for an unknown session, but servers built on the
-// TypeScript SDK's examples answer 400 and say why.
-var sessionComplaint = regexp.MustCompile(`(?i)session|not initialized`)
+// SDKs' examples answer 400 with one of these sentences. The call is then sent
+// again, so a sentence that merely mentions a session is not enough.
+var sessionComplaint = regexp.MustCompile(`(?i)^(bad request: )?(no valid session id provided|server not initialized|` +
+	`(invalid|unknown|invalid or missing) session( id)?|session not found|no transport found for sessionid)\.?$`)
+
+func (e *StatusError) complainsOfSession() bool {
+	sentence := cmp.Or(mcp.AsObject(e.Body).Object("error").Text("message"), string(e.Body))
+	return e.Code == http.StatusNotFound || e.Code == http.StatusBadRequest && sessionComplaint.MatchString(sentence)
+}
 
 func (s *session) check(res *http.Response, err error) (*http.Response, error) {
 	if err != nil || res.StatusCode < http.StatusMultipleChoices {
@@ -80,7 +87,7 @@ func (s *session) check(res *http.Response, err error) (*http.Response, error) {
 	}
 	defer res.Body.Close()
 	status := statusError(res)
-	if s.id != "" && (status.Code == http.StatusNotFound || status.Code == http.StatusBadRequest && sessionComplaint.Match(status.Body)) {
+	if s.id != "" && status.complainsOfSession() {
 		return nil, ErrSessionGone
 	}
 	return nil, status
@@ -110,7 +117,7 @@ func (h *HTTP) RoundTrip(ctx context.Context, req Request) (*mcp.Message, error)
 	if err == nil && req.Method == mcp.Initialize && m.Error == nil {
 		s := &session{res.Header.Get(mcp.HeaderSession), m.Result.Text("protocolVersion")}
 		if !httpguts.ValidHeaderFieldValue(s.id + s.version) {
-			return nil, &InvalidError{"the session id or the protocol version cannot be sent in a header"}
+			return nil, &InvalidError{Reason: "the session id or the protocol version cannot be sent in a header"}
 		}
 		h.session.Store(s)
 	}
@@ -124,7 +131,7 @@ func (h *HTTP) response(ctx context.Context, req Request, res *http.Response) (*
 	}
 	defer res.Body.Close()
 	if mediaType != mcp.JSON {
-		return nil, &InvalidError{fmt.Sprintf("HTTP %d with content type %q; is this the server's MCP endpoint?", res.StatusCode, mediaType)}
+		return nil, &InvalidError{Reason: fmt.Sprintf("HTTP %d with content type %q; is this the server's MCP endpoint?", res.StatusCode, mediaType)}
 	}
 	body, err := mcp.ReadBody(res.Body, res.ContentLength, h.Limits.Result)
 	if err != nil {
@@ -132,10 +139,10 @@ func (h *HTTP) response(ctx context.Context, req Request, res *http.Response) (*
 	}
 	m, invalid := mcp.ParseServer(body, h.Limits.Depth)
 	if invalid != nil {
-		return nil, &InvalidError{invalid.Message}
+		return nil, &InvalidError{invalid.Message, body}
 	}
 	if !answers(m, req.ID) {
-		return nil, &InvalidError{"it answers another request"}
+		return nil, &InvalidError{Reason: "it answers another request"}
 	}
 	return m, nil
 }
@@ -189,7 +196,7 @@ func (h *HTTP) events(body io.ReadCloser, req Request, from *resumePoint) (*mcp.
 		}
 		switch m, invalid := mcp.ParseServer(data, h.Limits.Depth); {
 		case invalid != nil && req.ID != nil && bytes.Equal(mcp.ResponseID(data), req.ID):
-			return nil, &InvalidError{invalid.Message}
+			return nil, &InvalidError{invalid.Message, data}
 		case invalid != nil:
 			h.Log("dropped an event: " + invalid.Message)
 		case m.IsResponse():

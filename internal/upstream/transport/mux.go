@@ -117,7 +117,7 @@ func (m *mux) receive(data []byte, err error) bool {
 	msg, invalid := mcp.ParseServer(data, m.Limits.Depth)
 	switch {
 	case invalid != nil:
-		if m.answer(mcp.ResponseID(data), reply{err: &InvalidError{invalid.Message}}) {
+		if m.answer(mcp.ResponseID(data), reply{err: &InvalidError{invalid.Message, data}}) {
 			m.Log("dropped a response: " + invalid.Message)
 		} else {
 			m.Log(fmt.Sprintf("stdout: %.2000s", data))

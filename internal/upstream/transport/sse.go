@@ -50,7 +50,7 @@ func (s *SSE) learnInbox(events *mcp.EventReader) error {
 		return fmt.Errorf("wait for the endpoint event: %w", err)
 	}
 	if event != "endpoint" {
-		return &InvalidError{fmt.Sprintf("the first event is %.40q, not \"endpoint\"", event)}
+		return &InvalidError{Reason: fmt.Sprintf("the first event is %.40q, not \"endpoint\"", event)}
 	}
 	u, err := s.inbox.sameOrigin(string(data))
 	if err == nil {

@@ -57,7 +57,10 @@ func (notSentError) Is(target error) bool { return target == ErrNotSent }
 func notSent(err error) error { return notSentError{err} }
 
 // InvalidError is a response that could not be read.
-type InvalidError struct{ Reason string }
+type InvalidError struct {
+	Reason string
+	Data   []byte // the response, if there was one
+}
 
 func (e *InvalidError) Error() string { return "invalid response: " + e.Reason }
 
