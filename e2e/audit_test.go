@@ -49,6 +49,8 @@ func TestARecordSaysWhatHappened(t *testing.T) {
 	equal(t, "limited", len(g.audit("--limit", "3")), 3)
 	equal(t, "recent", len(g.audit("--since", "1h")), 4)
 	equal(t, "from the future", len(g.audit("--since", "2200-01-01")), 0)
+	contains(t, g.fails(nil, "audit", "list", "--outcome", "forbiden"), "forbidden")
+	contains(t, g.fails(nil, "audit", "list", "--tool", "s__*"), "not a pattern")
 	contains(t, g.fails(nil, "audit", "show", "nothing"), "no audit record")
 
 	before := g.run("audit", "list", "--json")

@@ -37,6 +37,8 @@ func TestCallAndTools(t *testing.T) {
 	contains(t, g.fails(ana, "call", "s__greet", `{name: 1}`), "malformed JSON")
 	contains(t, g.fails(ana, "call", "s__greet", `[]`), "must be a JSON object")
 	contains(t, g.fails(ana, "call", "a/b?c"), "Unknown tool: a/b?c")
+	contains(t, g.fails(ana, "call", "nope", "--json"), `{"error":"Unknown tool: nope`)
+	contains(t, g.fails([]string{"GATEHOUSE_KEY="}, "status"), "set but empty")
 	contains(t, g.fails(ana, "call"), "usage: gatehouse call TOOL")
 	contains(t, g.fails(ana, "key", "craete"), "craete")
 	contains(t, g.fails(ana, "logs", "s"), "admin")

@@ -9,7 +9,10 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+
+	"github.com/tidwall/gjson"
 )
 
 func TestAnInvalidToolIsWithheldAndReported(t *testing.T) {
@@ -28,7 +31,8 @@ func TestAnInvalidToolIsWithheldAndReported(t *testing.T) {
 		"bad_wording": `"inputSchema":{"type":"object"},"description":["a"]`,
 	}
 	extra := []string{
-		`7`, `{"name":"cut_emoji","description":"hi \ud83d","inputSchema":{"type":"object"}}`,
+		`7`, `{"name":"from_go","inputSchema":{"type":"object","properties":null,"required":null}}`,
+		`{"name":"cut_emoji","description":"hi \ud83d","inputSchema":{"type":"object"}}`,
 		`{"name":"look_ahead","inputSchema":{"type":"object","properties":{"a":{"pattern":"^(?!\\.)"}}}}`,
 	}
 	for name, rest := range bad {
@@ -36,7 +40,7 @@ func TestAnInvalidToolIsWithheldAndReported(t *testing.T) {
 	}
 	g := serve(t, everyone, local("s", fake.Options{Extra: extra}))
 	c, status := g.client(t, legacy, "ana"), g.run("status")
-	contains(t, c.tools(), "s__echo", "s__look_ahead")
+	contains(t, c.tools(), "s__echo", "s__from_go", "s__look_ahead")
 	contains(t, c.do("tools/list", "").Raw, "\"description\":\"hi \uFFFD\"")
 	for name := range bad {
 		lacks(t, c.tools(), name)
@@ -107,7 +111,7 @@ func TestNoiseOnStdoutAndStderrIsLogged(t *testing.T) {
 	t.Parallel()
 	g := serve(t, everyone, local("s", fake.Options{}))
 	c := g.client(t, modern, "ana")
-	equal(t, "the noisy call", c.call("s__noise", "").text(), "quiet now")
+	equal(t, "the noisy call", c.call("s__noise", "").text(), "caf\uFFFD")
 	equal(t, "the next", c.call("s__echo", "").text(), "echo")
 	eventually(t, "stderr is logged", func() bool { return strings.Contains(g.run("logs", "s"), "last word") })
 	logs := g.run("logs", "s")
@@ -280,4 +284,34 @@ func TestServersBehindTLS(t *testing.T) {
 
 func certificatePEM(s *httptest.Server) string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}))
+}
+
+func TestACallTriesAServerThatNeverAnswered(t *testing.T) {
+	t.Parallel()
+	var up atomic.Bool
+	f := fake.New(fake.Options{Modern: true})
+	web := listen(t, meddle(f, func(w http.ResponseWriter, _ gjson.Result) bool {
+		if !up.Load() {
+			w.WriteHeader(http.StatusBadGateway)
+			return true
+		}
+		return false
+	}))
+	c := serve(t, everyone, serverBlock("s", `url = "`+web.URL+`/mcp"`)).client(t, modern, "ana")
+	equal(t, "while it is down", c.call("s__echo", "").denial(), "unavailable")
+	up.Store(true)
+	c.call("s__echo", "") // it may join an attempt that began too early
+	equal(t, "once it is up", c.call("s__echo", "").text(), "echo")
+}
+
+func TestToolsAreServedWhileAnotherListHangs(t *testing.T) {
+	t.Parallel()
+	web := listen(t, meddle(fake.New(fake.Options{}), func(_ http.ResponseWriter, m gjson.Result) bool {
+		if m.Get("method").String() == "resources/list" {
+			<-t.Context().Done()
+		}
+		return false
+	}))
+	c := serve(t, everyone, serverBlock("s", `url = "`+web.URL+`/mcp"`, `start_timeout = "1h"`)).client(t, modern, "ana")
+	equal(t, "a call", c.call("s__echo", "").text(), "echo")
 }

@@ -146,6 +146,9 @@ func TestTheCatalogIsRememberedAndStartsNothing(t *testing.T) {
 	install(fake.Options{Extra: []string{`{"name":"upgraded","inputSchema":{"type":"object"}}`}})
 	equal(t, "first use", ana.call("s__echo", "").text(), "echo")
 	eventually(t, "everyone sees the upgrade", func() bool { return strings.Contains(bob.tools(), "s__upgraded") })
+
+	install(fake.Options{Extra: []string{`{"name":"second","inputSchema":{"type":"object"}}`}})
+	eventually(t, "SIGHUP lists again", func() bool { g.signal(syscall.SIGHUP); return strings.Contains(bob.tools(), "s__second") })
 }
 
 func TestTheLimitOnProcessesNeverCostsAnotherUserTheirs(t *testing.T) {

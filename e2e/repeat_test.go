@@ -45,8 +45,9 @@ func TestAnHTTPErrorNeverSendsAWriteTwiceNorCostsTheConnection(t *testing.T) {
 			body, want string
 		}{
 			{400, `{"jsonrpc":"2.0","id":$ID,"error":{"code":-32603,"message":"saved, but the session stayed open"}}`, "saved, but"},
+			{404, `{"jsonrpc":"2.0","id":$ID,"error":{"code":-32602,"message":"order not found"}}`, "order not found"},
 			{400, "Header too long", "HTTP 400"},
-			{401, "", "HTTP 401"},
+			{401, "", "credentials"},
 			{413, "", "too_large"},
 			{502, "<html>", "outcome_unknown"},
 			{200, "<html>", "outcome_unknown"},

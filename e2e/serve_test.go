@@ -34,7 +34,7 @@ func TestFirstStartWithNoConfig(t *testing.T) {
 	// The config is picked up where the gateway said that it would be.
 	path := regexp.MustCompile(`none yet; (.+) is loaded`).FindStringSubmatch(g.output.String())[1]
 	writeFile(t, path, everyone)
-	eventually(t, "the first config", func() bool { _, _, ok := g.try(as("ana"), "call", "gateway_status"); return ok })
+	g.run("key", "create", "ana") // with no pause
 	g.stop()
 	g.start()
 	equal(t, "the admin key after a restart", string(must(os.ReadFile(g.dataPath("admin.key")))), key)

@@ -134,3 +134,9 @@ func TestTheStdioBridgeAnswersAScriptBeforeItEnds(t *testing.T) {
 	cmd.Stdin = strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"s__sleep","arguments":{"ms":200}}}`)
 	contains(t, string(must(cmd.Output())), "slept")
 }
+
+func TestTheStdioBridgeSaysWhyARequestIsTooLarge(t *testing.T) {
+	t.Parallel()
+	b := serve(t, everyone, `limits { request = "1MiB" }`).bridge(t, modern, "ana")
+	contains(t, b.do("tools/call", toolCall("gateway_status", `{"a":"`+strings.Repeat("x", 12<<20)+`"}`)).Raw, "the limit is 1048576 bytes")
+}

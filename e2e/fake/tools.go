@@ -48,7 +48,7 @@ var tools = map[string]func(r *request, args gjson.Result){
 		fmt.Println("Listening on stdout, by mistake")
 		fmt.Println(`{"level":"info","id":` + r.id + `,"msg":"a log line that has an id"}`)
 		fmt.Fprint(os.Stderr, strings.Repeat(strings.Repeat("e", 1<<16)+"\n", 64), "the \x1b[2Jlast word\n")
-		r.reply(text("quiet now"))
+		r.send("Loading..." + `{"jsonrpc":"2.0","id":` + r.id + `,"result":{"content":[{"type":"text","text":"caf` + "\xe9" + `"}]}}`)
 	},
 	"grow": func(r *request, args gjson.Result) {
 		r.values.Store("grown", args.Get("name").String())

@@ -23,6 +23,7 @@ type Gateway struct {
 	ConfigError func() error                   // why the config on disk is not the one running
 	As          func(user string) *call.Caller // nil if there is no such user
 	KeyRevoked  func()
+	Refresh     func(context.Context) // applies a config that was saved a moment ago
 	Started     time.Time
 	Path        call.Handler
 	Pool        *upstream.Pool
@@ -39,7 +40,7 @@ func New(g *Gateway) http.Handler {
 	cfg.Security = []map[string][]string{{"key": {}}}
 	mux := http.NewServeMux()
 	api := humago.New(mux, cfg)
-	api.UseMiddleware(authorize(api, g.Audit))
+	api.UseMiddleware(g.authorize(api))
 	g.registerStatus(api)
 	g.registerTools(api)
 	g.registerKeys(api)
@@ -64,14 +65,19 @@ type callerKey struct{}
 
 func callerOf(ctx context.Context) *call.Caller { return ctx.Value(callerKey{}).(*call.Caller) }
 
-func authorize(api huma.API, log *audit.Log) func(huma.Context, func(huma.Context)) {
+func (g *Gateway) authorize(api huma.API) func(huma.Context, func(huma.Context)) {
 	return func(ctx huma.Context, next func(huma.Context)) {
-		caller, err := call.IdentityOf(ctx.Context())()
+		identity := call.IdentityOf(ctx.Context())
+		caller, err := identity()
+		if err == nil && caller.Admin { // who has often just edited the config
+			g.Refresh(ctx.Context())
+			caller, err = identity()
+		}
 		switch {
 		case err != nil:
 			_ = huma.WriteErr(api, ctx, http.StatusUnauthorized, err.Error())
 		case !caller.Admin && ctx.Operation().Metadata[anyUser] == nil:
-			log.Refuse(caller, "api/"+ctx.Operation().OperationID, call.Forbidden, needsAdmin)
+			g.Audit.Refuse(caller, "api/"+ctx.Operation().OperationID, "", call.Forbidden, needsAdmin)
 			_ = huma.WriteErr(api, ctx, http.StatusForbidden, needsAdmin)
 		default:
 			next(huma.WithValue(ctx, callerKey{}, caller))

@@ -6,6 +6,7 @@ import (
 	"gatehouse/internal/audit"
 	"gatehouse/internal/call"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -28,13 +29,16 @@ func (g *Gateway) registerAudit(api huma.API) {
 func (g *Gateway) listAudit(ctx context.Context, in *struct {
 	User    string    `query:"user"`
 	Tool    string    `query:"tool" doc:"A full name."`
-	Outcome string    `query:"outcome"`
+	Outcome string    `query:"outcome" enum:"ok,tool_error,error,started,forbidden,not_found,unauthenticated,invalid_request,unavailable,outcome_unknown,timeout,too_large,cancelled"`
 	Trace   string    `query:"trace"`
 	Since   time.Time `query:"since"`
 	Before  string    `query:"before" pattern:"^[0-9a-z]{1,12}$" doc:"A record's id."`
 	Limit   int       `query:"limit" minimum:"1" maximum:"5000" default:"100"`
 },
 ) (*reply[AuditPage], error) {
+	if in.Tool != "*" && strings.Contains(in.Tool, "*") && !strings.Contains(in.Tool, ":") {
+		return nil, huma.Error422UnprocessableEntity("the tool filter takes one full name, not a pattern")
+	}
 	before, _ := call.ParseID(in.Before)
 	records, err := g.Audit.List(ctx, audit.Query{
 		Tenant: callerOf(ctx).Tenant, User: in.User, Tool: in.Tool, Outcome: in.Outcome, Trace: in.Trace,

@@ -11,6 +11,7 @@ import (
 	"gatehouse/internal/upstream"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 )
@@ -97,7 +98,7 @@ func (g *Gateway) call(ctx context.Context, in *callInput) (*callOutput, error) 
 	caller := callerOf(ctx)
 	arguments, status, err := g.arguments(in.body)
 	if err != nil {
-		g.Audit.Refuse(caller, mcp.CallTool, call.InvalidRequest, err.Error())
+		g.Audit.Refuse(caller, mcp.CallTool, in.Tool, call.InvalidRequest, err.Error())
 		return nil, huma.NewError(status, err.Error())
 	}
 	c := &call.Call{
@@ -110,7 +111,7 @@ func (g *Gateway) call(ctx context.Context, in *callInput) (*callOutput, error) 
 	case failure != nil && res.Denial != nil:
 		return nil, huma.Error404NotFound(failure.Message + "; `gatehouse tools` lists those that this key may call")
 	case failure != nil:
-		return nil, huma.Error502BadGateway("the call failed: " + failure.Error())
+		return nil, huma.Error502BadGateway(strings.TrimSpace(fmt.Sprintf("the call failed: %v %s", failure, []byte(failure.Data))))
 	}
 	return &callOutput{mcp.JSON, call.FormatID(c.AuditID), body.JSON()}, nil
 }

@@ -82,8 +82,11 @@ func (l *Log) refuse(r *Record) (int64, error) {
 }
 
 // Refuse records a request that was turned away before it became a call.
-func (l *Log) Refuse(c *call.Caller, method string, code call.Code, detail string) {
-	r := Record{Tenant: c.Tenant, User: c.User, Key: c.KeyID, Method: cut(method, 64), Outcome: string(code), Detail: cut(detail, maxText)}
+func (l *Log) Refuse(c *call.Caller, method, name string, code call.Code, detail string) {
+	r := Record{
+		Tenant: c.Tenant, User: c.User, Key: c.KeyID, Method: cut(method, 64), Tool: cut(name, maxText),
+		Outcome: string(code), Detail: cut(detail, maxText),
+	}
 	l.stamp(&r)
 	_, _ = l.refuse(&r) // append has logged it, and the request is refused either way
 }

@@ -52,7 +52,10 @@ func Main() int {
 		return 0
 	}
 	if !errors.Is(err, errReported) {
-		fmt.Fprintln(os.Stderr, "gatehouse:", printable(err.Error()))
+		note("gatehouse: %v", err)
+		if a.json {
+			_ = printJSON(map[string]string{"error": err.Error()})
+		}
 	}
 	return 1
 }

@@ -22,7 +22,11 @@ import (
 // gateway finds the gateway to talk to, and the key to use.
 func (a *app) gateway() (url, key string, err error) {
 	url = strings.TrimSuffix(strings.TrimRight(os.Getenv("GATEHOUSE_URL"), "/"), "/mcp")
-	key = strings.TrimSpace(os.Getenv("GATEHOUSE_KEY"))
+	key, keySet := os.LookupEnv("GATEHOUSE_KEY")
+	if key = strings.TrimSpace(key); keySet && key == "" {
+		// Whoever meant to give a key must not get the admin's in its place.
+		return "", "", errors.New("GATEHOUSE_KEY is set but empty; give it a key, or unset it to use the admin key")
+	}
 	if url != "" && !strings.HasPrefix(url, "http://") && !strings.HasPrefix(url, "https://") {
 		return "", "", errors.New("GATEHOUSE_URL must start with http:// or https://")
 	}
@@ -44,7 +48,7 @@ func (a *app) gateway() (url, key string, err error) {
 		return "", "", errors.New("GATEHOUSE_URL is set, so set GATEHOUSE_KEY too")
 	case !running:
 		return "", "", fmt.Errorf("no gateway is running on the data folder %s; start one with `gatehouse serve`, "+
-			"or name another with --config, or with GATEHOUSE_URL and GATEHOUSE_KEY", dir)
+			"or name another with --config, --data-dir, or with GATEHOUSE_URL and GATEHOUSE_KEY", dir)
 	case key == "":
 		if key, err = dir.Read(datadir.AdminKey); err != nil {
 			return "", "", fmt.Errorf("read admin key: %w; set GATEHOUSE_KEY", err)

@@ -9,6 +9,7 @@ import (
 	"gatehouse/internal/upstream"
 	"math"
 	"os/exec"
+	"regexp"
 	"strings"
 	"time"
 
@@ -63,6 +64,8 @@ func (a *app) inspect() *cobra.Command {
 	return cmd
 }
 
+var bareAddress = regexp.MustCompile(`^[\w.-]+:\d+(/|$)`)
+
 func connection(args, env, headers []string) (c config.Connection, err error) {
 	c.Env, c.Headers = map[string]string{}, map[string]string{}
 	for _, pair := range env {
@@ -84,6 +87,9 @@ func connection(args, env, headers []string) (c config.Connection, err error) {
 			return c, errors.New("a URL takes no arguments; to call a tool, use --call TOOL --args JSON")
 		}
 		return c, nil
+	}
+	if bareAddress.MatchString(args[0]) {
+		return c, fmt.Errorf("a URL starts with its scheme: http://%s", args[0])
 	}
 	if _, notFound := exec.LookPath(args[0]); len(args) == 1 && notFound != nil {
 		args, err = shellquote.Split(args[0]) // a whole command line in quotes
@@ -119,7 +125,7 @@ func printReport(r *upstream.Report) error {
 		err = t.flush()
 	}
 	if len(r.Stderr) > 0 {
-		say("\nThe server's stderr:\n  %s", strings.Join(r.Stderr, "\n  "))
+		say("\nThe server's stderr, and notes on the connection:\n  %s", strings.Join(r.Stderr, "\n  "))
 	}
 	return err
 }

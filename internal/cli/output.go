@@ -4,10 +4,10 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -91,12 +91,7 @@ func parseMoment(text string, direction int) (time.Time, error) {
 			return t, nil
 		}
 	}
-	span, err := time.ParseDuration(text)
-	if days, isDays := strings.CutSuffix(text, "d"); isDays {
-		var n uint64
-		n, err = strconv.ParseUint(days, 10, 16)
-		span = time.Duration(n) * 24 * time.Hour
-	}
+	span, err := config.ParseDuration(text)
 	if err != nil || span <= 0 {
 		return time.Time{}, errors.New("give a span such as 90m, 12h or 30d, a date such as 2030-01-31, or an RFC 3339 time")
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -80,6 +81,10 @@ func (b *body) get(name string, target any) bool {
 	}
 	expr := b.Attributes[name].Expr
 	if v, diags := expr.Value(evalContext); diags.HasErrors() {
+		if variables := expr.Variables(); len(variables) > 0 {
+			b.fail(variables[0].SourceRange(), "Unknown name", `Put text in quotes, or read the environment with env(%q).`, variables[0].RootName())
+			return false
+		}
 		*b.diags = append(*b.diags, diags...)
 		return false
 	} else if v.IsNull() {
@@ -87,6 +92,9 @@ func (b *body) get(name string, target any) bool {
 		return false
 	}
 	diags := gohcl.DecodeExpression(expr, evalContext, target)
+	if _, isList := target.(*[]string); isList && diags.HasErrors() {
+		diags[0].Detail += `. Write a list as ["one", "two"].`
+	}
 	*b.diags = append(*b.diags, diags...)
 	return !diags.HasErrors()
 }
@@ -103,11 +111,20 @@ func (b *body) duration(name string, fallback time.Duration) time.Duration {
 	if !b.get(name, &text) {
 		return fallback
 	}
-	d, err := time.ParseDuration(text)
+	d, err := ParseDuration(text)
 	if err != nil || d <= 0 {
 		b.invalid(name, `It must be a positive duration with a unit, such as "500ms", "30s" or "5m".`)
 	}
 	return d
+}
+
+// ParseDuration is time.ParseDuration, but also reads whole days, as in "30d".
+func ParseDuration(text string) (time.Duration, error) {
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		n, err := strconv.ParseUint(days, 10, 16)
+		return time.Duration(n) * 24 * time.Hour, err
+	}
+	return time.ParseDuration(text)
 }
 
 func (b *body) size(name string, target *int) {

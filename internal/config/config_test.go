@@ -106,6 +106,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"\nserver {}":                                                    `server "NAME"`,
 		"\nserver \"a__b\" { url = \"http://x\" }":                       "Invalid server name",
 		"\nserver \"s\" {}":                                              "either a command or a url",
+		server(`url = "http://${HOST}"`):                                 `env("HOST")`,
 		files + files:                                                    "already defined",
 		server(`command = "npx x"`):                                      "list of string",
 		server(`command = ["npx -y x"]`):                                 "each word",

@@ -70,6 +70,10 @@ func DataDir(src Source) (string, error) {
 func parse(src Source) (*body, error) {
 	top := &body{Body: &hclsyntax.Body{Attributes: hclsyntax.Attributes{}}, diags: new(hcl.Diagnostics)}
 	for _, f := range src.Files {
+		if strings.HasPrefix(strings.TrimSpace(f.Text), "{") {
+			top.fail(hcl.Range{Filename: f.Path, Start: hcl.InitialPos}, "Not HCL", `This looks like JSON. Write each server as: server "NAME" { command = ["…"] }`)
+			continue
+		}
 		file, diags := hclsyntax.ParseConfig([]byte(f.Text), f.Path, hcl.InitialPos)
 		*top.diags = append(*top.diags, diags...)
 		part := file.Body.(*hclsyntax.Body)
@@ -147,8 +151,14 @@ var literalKey = regexp.MustCompile(`(?i)((?:key|token|secret|password|authoriza
 func explain(src Source, diags hcl.Diagnostics) error {
 	const most = 10
 	diags = slices.DeleteFunc(slices.Clone(diags), func(d *hcl.Diagnostic) bool { return d.Severity != hcl.DiagError })
+	rank := func(d *hcl.Diagnostic) int { // a misspelled key is the cause of what seems missing
+		if d.Summary == "Unknown key" {
+			return 0
+		}
+		return 1
+	}
 	slices.SortStableFunc(diags, func(a, b *hcl.Diagnostic) int {
-		return cmp.Or(cmp.Compare(a.Subject.Filename, b.Subject.Filename), cmp.Compare(a.Subject.Start.Byte, b.Subject.Start.Byte))
+		return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Subject.Filename, b.Subject.Filename), cmp.Compare(a.Subject.Start.Byte, b.Subject.Start.Byte))
 	})
 	var out []string
 	for _, d := range diags[:min(len(diags), most)] {

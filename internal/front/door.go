@@ -145,7 +145,7 @@ func (d *Door) authenticate(w http.ResponseWriter, r *http.Request) (call.Identi
 	}
 	switch {
 	case err != nil:
-		d.Audit.Refuse(caller, "", call.Unauthenticated, fmt.Sprintf("%s %.100s from %s: %v", r.Method, r.URL.Path, r.RemoteAddr, err))
+		d.Audit.Refuse(caller, "", "", call.Unauthenticated, fmt.Sprintf("%s %.100s from %s: %v", r.Method, r.URL.Path, r.RemoteAddr, err))
 		w.Header().Set("WWW-Authenticate", challenge)
 		turnAway(w, r, http.StatusUnauthorized, err.Error())
 	case len(instance) > maxInstanceID:

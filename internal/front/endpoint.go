@@ -106,7 +106,7 @@ func acceptsStream(accept []string) bool {
 func (r *request) post() {
 	body, status, err := r.readBody()
 	if err != nil {
-		r.reject(status, err)
+		r.rejectUnread(status, err)
 		return
 	}
 	if r.Message, err = mcp.ParseClient(body, r.e.Config().Limits.Depth); err == nil {
@@ -163,8 +163,21 @@ func (r *request) reject(status int, err *mcp.Error) {
 		code = call.Unavailable
 		r.out.w.Header().Set("Retry-After", "1")
 	}
-	r.e.Audit.Refuse(r.caller, r.Method, code, err.Message)
+	r.e.Audit.Refuse(r.caller, r.Method, r.Params.Text("name"), code, err.Message)
 	r.out.finish(status, &mcp.Message{ID: r.ID, Error: err})
+}
+
+// rejectUnread answers at once, and then lets the client finish sending for a
+// moment, since many read no answer until they have.
+func (r *request) rejectUnread(status int, err *mcp.Error) {
+	control := http.NewResponseController(r.out.w)
+	_ = control.EnableFullDuplex()
+	r.out.w.Header().Set("Connection", "close")
+	r.reject(status, err)
+	r.discharge()
+	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(2*time.Second)) == nil {
+		_, _ = io.Copy(io.Discard, r.http.Body)
+	}
 }
 
 func (r *request) invalidParams(format string, args ...any) {

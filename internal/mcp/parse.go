@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/segmentio/asm/utf8"
 )
 
 // The names that the gateway reads. Some servers match names without regard to
@@ -32,8 +34,14 @@ const maxMembers = 1024
 func ParseClient(data []byte, maxDepth int) (*Message, *Error) { return parse(data, maxDepth, true) }
 
 // ParseServer reads a message from a server. Unlike ParseClient it accepts
-// broken Unicode inside strings, and names that differ only by case.
-func ParseServer(data []byte, maxDepth int) (*Message, *Error) { return parse(data, maxDepth, false) }
+// names that differ only by case and half a surrogate pair, and turns bytes
+// that are not UTF-8 into U+FFFD.
+func ParseServer(data []byte, maxDepth int) (*Message, *Error) {
+	if !utf8.Valid(data) {
+		data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
+	}
+	return parse(data, maxDepth, false)
+}
 
 // CheckArguments holds a tool's arguments, given on their own, to the rules of
 // ParseClient.

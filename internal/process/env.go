@@ -22,6 +22,9 @@ func prepare(spec Spec) (launch, error) {
 	if err != nil {
 		return launch{}, err
 	}
+	if _, err := os.Stat(spec.Dir); spec.Dir != "" && err != nil {
+		return launch{}, fmt.Errorf("enter its dir: %w", err)
+	}
 	l := launch{Path: path, Args: append([]string{path}, spec.Command[1:]...), Dir: spec.Dir}
 	for name, value := range spec.Env {
 		l.Env = append(l.Env, name+"="+value)

@@ -16,7 +16,10 @@ import (
 
 // pollEvery is how often the config is read. Reading it works where file
 // notifications do not: behind symlinks, on network mounts, and before it exists.
-const pollEvery = 200 * time.Millisecond
+const (
+	pollEvery = 200 * time.Millisecond
+	stableFor = 150 * time.Millisecond
+)
 
 func (s *Server) load(src config.Source) (*config.Config, error) {
 	cfg, err := config.Load(src)
@@ -79,7 +82,11 @@ func (s *Server) serve(listener net.Listener) {
 }
 
 // URL returns where the gateway can be reached from this machine.
-func (s *Server) URL() string { return urlOf(s.listener) }
+func (s *Server) URL() string {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	return urlOf(s.listener)
+}
 
 func urlOf(l net.Listener) string {
 	addr := *l.Addr().(*net.TCPAddr)
@@ -90,7 +97,11 @@ func urlOf(l net.Listener) string {
 }
 
 // ConfigPath returns where the config is, or would be.
-func (s *Server) ConfigPath() string { return s.source.Path }
+func (s *Server) ConfigPath() string {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	return s.source.Path
+}
 
 func (s *Server) configError() error {
 	if err := s.refused.Load(); err != nil {
@@ -117,31 +128,42 @@ func (s *Server) read() reading {
 }
 
 func (r reading) equal(other reading) bool {
-	return r.failure == other.failure && r.Equal(other.Source)
+	return r.failure == other.failure && r.Path == other.Path && r.Equal(other.Source)
 }
 
 // Watch applies changes to the config until ctx ends. A signal on now applies
-// it at once. Otherwise it must read the same twice, so that a file that is
-// half saved does not run.
+// it even if its text is the same, and lists every server again.
 func (s *Server) Watch(ctx context.Context, now <-chan os.Signal) {
 	tick := time.NewTicker(pollEvery)
 	defer tick.Stop()
-	judged := reading{Source: s.source}
-	for previous := judged; ; {
-		asked := false
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick.C:
+			s.refresh(ctx)
 		case <-now:
-			asked = true
+			s.reloading.Lock()
+			s.judged = reading{}
+			s.reloading.Unlock()
+			s.pool.Relist()
+			s.refresh(ctx)
 		}
-		current := s.read()
-		if asked || current.equal(previous) && !current.equal(judged) {
-			judged = current
-			s.reload(ctx, current)
-		}
-		previous = current
+	}
+}
+
+// refresh applies the config if it has changed. It must read the same twice,
+// so that a file that is half saved does not run.
+func (s *Server) refresh(ctx context.Context) {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	r := s.read()
+	if r.equal(s.judged) || s.draining.Load() {
+		return
+	}
+	if time.Sleep(stableFor); r.equal(s.read()) {
+		s.judged = r
+		s.reload(context.WithoutCancel(ctx), r)
 	}
 }
 

@@ -34,10 +34,12 @@ type Server struct {
 	// Dir is the data folder.
 	Dir datadir.Dir
 
-	opts     Options
-	snapshot atomic.Pointer[snapshot]
-	source   config.Source // what the snapshot was made from
-	refused  atomic.Pointer[error]
+	opts      Options
+	snapshot  atomic.Pointer[snapshot]
+	source    config.Source // what the snapshot was made from
+	reloading sync.Mutex
+	judged    reading // the latest config to be applied or refused
+	refused   atomic.Pointer[error]
 
 	keys     *auth.Keys
 	audit    *audit.Log
@@ -67,10 +69,12 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 			err = errors.Join(err, s.close())
 		}
 	}()
-	s.Dir = datadir.Dir(cfg.DataDir)
+	s.Dir, s.judged = datadir.Dir(cfg.DataDir), reading{Source: s.source}
 	if err := s.open(ctx); err != nil {
 		return nil, err
 	}
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
 	return s, s.apply(ctx, cfg)
 }
 
@@ -116,7 +120,8 @@ func (s *Server) open(ctx context.Context) error {
 // api builds the API when it is first used, which keeps its reflection out of the start.
 func (s *Server) api() http.Handler {
 	gateway := &api.Gateway{
-		Config: s.Config, ConfigError: s.configError, As: s.as, KeyRevoked: s.endpoint.Recheck, Started: time.Now().UTC(),
+		Config: s.Config, ConfigError: s.configError, As: s.as, KeyRevoked: s.endpoint.Recheck,
+		Refresh: s.refresh, Started: time.Now().UTC(),
 		Path: s.endpoint.Path, Pool: s.pool, Keys: s.keys, Audit: s.audit,
 	}
 	handler := sync.OnceValue(func() http.Handler { return api.New(gateway) })
@@ -154,7 +159,9 @@ var errShutdown = errors.New("the gateway shut down")
 // Shutdown lets calls finish, for as long as the config allows or until hurry
 // ends, then cancels the rest and closes everything.
 func (s *Server) Shutdown(hurry context.Context) error {
+	s.reloading.Lock()
 	s.draining.Store(true)
+	s.reloading.Unlock()
 	s.endpoint.Drain()
 	ctx, cancel := context.WithTimeout(hurry, s.Config().Drain)
 	defer cancel()

@@ -72,7 +72,7 @@ func Inspect(ctx context.Context, in Inspection) *Report {
 		return fmt.Sprintf("%s %s, protocol %s over %s", server.Text("name"), server.Text("version"), conn.Version, conn.Transport()), nil
 	})
 	step("listing", func(ctx context.Context) (string, error) {
-		listing, err := conn.List(ctx)
+		listing, err := conn.List(ctx, func(*client.Listing) {})
 		if err != nil {
 			return "", err
 		}

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"gatehouse/internal/upstream/catalog"
@@ -54,7 +55,7 @@ func (sl *slot) list(ctx context.Context) error {
 	timeout := s.settings.Load().StartTimeout
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within start_timeout (%s)", timeout))
 	defer cancel()
-	listing, err := sl.conn.List(ctx)
+	listing, err := sl.conn.List(ctx, sl.publishEarly)
 	if err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -115,4 +116,18 @@ func (sl *slot) publish(c *catalog.Catalog) {
 	if isNew {
 		s.remember(c)
 	}
+}
+
+// publishEarly serves the tools of a new server whose other lists are slow.
+func (sl *slot) publishEarly(tools *client.Listing) {
+	s := sl.server
+	if sl.owner != (owner{}) || s.catalogFor(nil) != nil {
+		return
+	}
+	c := catalog.Build(s.name, tools)
+	s.mu.Lock()
+	s.base = cmp.Or(s.base, c)
+	s.mu.Unlock()
+	s.noteAttempt()
+	sl.tell("", nil)
 }

@@ -104,7 +104,7 @@ func (p *Pool) Configure(cfg *config.Config) {
 func (p *Pool) newServer(settings *config.Server, fingerprint string, predecessor *server) *server {
 	s := &server{
 		pool: p, name: settings.Name, fingerprint: fingerprint, connection: settings.Connection, logs: new(logRing),
-		slots: map[owner]*slot{}, settled: make(chan struct{}), relist: make(chan struct{}, 1),
+		slots: map[owner]*slot{}, settled: make(chan struct{}), tried: make(chan struct{}), relist: make(chan struct{}, 1),
 	}
 	s.life, s.end = context.WithCancel(p.life)
 	saved, known := p.remembered[s.name]
@@ -150,6 +150,15 @@ func (p *Pool) WaitListed(ctx context.Context, within time.Duration, only func(s
 		}
 	}
 	return true
+}
+
+// Relist lists every server again, in the background.
+func (p *Pool) Relist() {
+	for _, s := range p.current.Load().sorted {
+		s.mu.Lock()
+		s.listAgain()
+		s.mu.Unlock()
+	}
 }
 
 // EndInstance stops what was started for a client window that has closed.

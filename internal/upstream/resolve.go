@@ -18,13 +18,16 @@ func (p *Pool) Resolve(next call.Handler) call.Handler {
 		if !c.Target.Exists { // the front may have needed it already
 			c.Target = p.Lookup(c)
 		}
-		if s := p.current.Load().byName[c.Target.Server]; s != nil && !s.isSettled() && c.Caller.Grants.Reaches(c.Target.Kind, s.name) {
-			select {
-			case <-s.settled:
-			case <-time.After(s.settings.Load().Timeout):
-			case <-ctx.Done():
+		if s := p.current.Load().byName[c.Target.Server]; s != nil && (!c.Target.Exists || !s.isSettled()) && c.Caller.Grants.Reaches(c.Target.Kind, s.name) {
+			if listed := s.doubt(); listed != nil {
+				select {
+				case <-listed:
+				case <-s.life.Done():
+				case <-time.After(s.settings.Load().Timeout):
+				case <-ctx.Done():
+				}
+				c.Target = p.Lookup(c)
 			}
-			c.Target = p.Lookup(c)
 		}
 		return next(ctx, c)
 	}

@@ -3,7 +3,6 @@ package upstream
 import (
 	"context"
 	"errors"
-	"fmt"
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/client"
@@ -71,7 +70,8 @@ func (p *Pool) attempt(ctx context.Context, c *call.Call) (mcp.Object, error) {
 	if err == nil && c.Method == mcp.CallTool {
 		body = sl.withRestartNotice(c, body)
 	}
-	if err == nil || isLost(ctx, err) && !transport.Misdirected(err) {
+	// A status may concern only this call. Listings show whether it concerns all.
+	if err == nil || isLost(ctx, err) && !is[*transport.StatusError](err) {
 		sl.release(&err)
 	} else {
 		sl.release(nil)
@@ -98,59 +98,4 @@ func worthAnotherTry(ctx context.Context, c *call.Call, err error) bool {
 		return false
 	}
 	return errors.Is(err, transport.ErrNotSent) || c.Target.Repeatable()
-}
-
-func unavailable(c *call.Call, err error) *call.Result {
-	why := "is not reachable now"
-	if status, ok := errors.AsType[*transport.StatusError](err); ok {
-		why = fmt.Sprint("turned the request away with HTTP ", status.Code)
-	}
-	for _, plain := range []error{errStarting, errProcesses, errInstances} {
-		if errors.Is(err, plain) {
-			why = "is not available: " + plain.Error()
-		}
-	}
-	return call.Deny(call.Unavailable, "The server %q %s. Nothing was done. Try again shortly, or tell the user.", c.Target.Server, why).Because(err)
-}
-
-// failure says what went wrong. The cause may hold addresses and credentials,
-// so it goes to the audit log and not to the caller.
-func failure(ctx context.Context, c *call.Call, err error) *call.Result {
-	server := c.Target.Server
-	unsent := is[connectError](err) || errors.Is(err, transport.ErrNotSent)
-	advice := "It is safe to try again."
-	if !unsent && !c.Target.Repeatable() {
-		advice = "It may have taken effect: check before you repeat it."
-	}
-	if peer, ok := errors.AsType[*call.PeerError](err); ok && ctx.Err() == nil {
-		return call.Deny(call.Unavailable, "The server %q needed something from the client, and %v. %s", server, peer, advice)
-	}
-	if answer, ok := errors.AsType[*mcp.Error](err); ok && !is[connectError](err) {
-		return &call.Result{Error: answer}
-	}
-	tooLarge, isTooLarge := errors.AsType[*mcp.TooLargeError](err)
-	status, isStatus := errors.AsType[*transport.StatusError](err)
-	switch {
-	case ctx.Err() != nil:
-		return call.Deny(call.Cancelled, "The call was cancelled. %s", advice).Because(context.Cause(ctx))
-	case errors.Is(err, client.ErrTimeout):
-		return call.Deny(call.Timeout, "The server %q did not answer within %s. %s", server, c.Target.Timeout, advice)
-	case errors.Is(err, client.ErrUnanswered):
-		return call.Deny(call.Timeout, "The server %q asked the user a question, which was not answered in time. %s", server, advice)
-	case errors.Is(err, client.ErrTaskCancelled):
-		return call.Deny(call.Unavailable, "The server %q cancelled the task. %s", server, advice)
-	case is[*client.ForbiddenError](err):
-		return call.Deny(call.Forbidden, "The call cannot go on: %v. Tell the user.", err)
-	case isStatus && status.Code == 413:
-		return call.Deny(call.TooLarge, "The server %q refused the request as too large. Nothing was done. Send less at a time.", server)
-	case unsent:
-		return unavailable(c, err)
-	case isTooLarge && c.Target.Repeatable():
-		return call.Deny(call.TooLarge, "The result is larger than the limit of %d bytes. Ask for less at a time.", tooLarge.Limit)
-	case isTooLarge:
-		return call.Deny(call.TooLarge, "The call ran, but its result is larger than the limit of %d bytes. %s", tooLarge.Limit, advice)
-	case c.Target.Repeatable():
-		return call.Deny(call.Unavailable, "The server %q gave no usable answer. %s", server, advice).Because(err)
-	}
-	return call.Deny(call.OutcomeUnknown, "The call was sent to the server %q, but no usable answer came back. %s", server, advice).Because(err)
 }

@@ -38,6 +38,8 @@ type server struct {
 	stateless  bool
 	transport  string
 	failure    error
+	tried      chan struct{} // closed, and replaced, after each attempt to list it
+	doubted    time.Time
 }
 
 // owner is whose state a connection holds. The zero owner is the gateway's own
@@ -113,6 +115,46 @@ func (s *server) setFailure(err error) {
 	s.failure = err
 }
 
+func (s *server) noteAttempt() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.settle()
+	close(s.tried)
+	s.tried = make(chan struct{})
+}
+
+// doubtEvery bounds how often calls to names that a server did not list make it list again.
+const doubtEvery = time.Minute
+
+// doubt is for a call that the catalog cannot answer for. The server may have
+// been fixed or upgraded, so it is listed again. If nothing is known of it, the
+// call should wait for the channel that is returned.
+func (s *server) doubt() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.isSettled() {
+		return s.settled
+	}
+	if s.base == nil {
+		s.listAgain()
+		return s.tried
+	}
+	if time.Since(s.doubted) > doubtEvery {
+		s.doubted = time.Now()
+		s.listAgain()
+	}
+	return nil
+}
+
+// listAgain needs s.mu.
+func (s *server) listAgain() {
+	if sl := s.slots[owner{}]; sl != nil && sl.catalog != nil {
+		signal(sl.changed)
+	} else {
+		signal(s.relist)
+	}
+}
+
 // keepListed keeps the base catalog true. A remote server stays connected for
 // that. A local one is started only when what it lists is unknown or in doubt.
 func (s *server) keepListed() {
@@ -128,7 +170,7 @@ func (s *server) keepListed() {
 			} else if failures++; s.life.Err() == nil {
 				s.rememberFailure()
 			}
-			s.settle()
+			s.noteAttempt()
 			switch {
 			case remote:
 				again = time.After(client.Backoff(max(failures-1, 0)))
@@ -159,7 +201,7 @@ func (s *server) listOnce(stay bool) error {
 	case <-s.life.Done():
 		return nil
 	}
-	s.settle()
+	s.noteAttempt()
 	s.mu.Lock()
 	err = sl.listErr
 	if len(sl.users) == 0 && (!stay || err != nil) && sl.leases == 1 {

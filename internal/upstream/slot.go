@@ -262,8 +262,8 @@ func (sl *slot) dial(life context.Context, options client.Options) {
 	if life.Err() != nil {
 		return
 	}
-	s.setFailure(err)
 	if err != nil {
+		s.setFailure(err)
 		sl.log("could not connect: " + err.Error())
 		if options.URL != "" {
 			sl.retire()

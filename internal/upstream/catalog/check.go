@@ -98,10 +98,16 @@ func check(kind mcp.Kind, definition mcp.Object) error {
 	}
 	for _, name := range []string{"inputSchema", "outputSchema"} {
 		if err := checkSchema(definition.Get(name)); err != nil {
-			return fmt.Errorf("its %s is invalid: %s", name, strings.Join(strings.Fields(err.Error()), " "))
+			return fmt.Errorf("its %s is invalid: %s", name, innermost(err))
 		}
 	}
 	return nil
+}
+
+// innermost returns the last line of a validator's error, which names the place.
+func innermost(err error) string {
+	lines := strings.Split(err.Error(), "\n")
+	return strings.TrimLeft(lines[len(lines)-1], " -")
 }
 
 // checkSchema accepts a schema that names no dialect if it is valid under the
@@ -163,6 +169,12 @@ func withoutNulls(definition mcp.Object) mcp.Object {
 		switch {
 		case m.Name == "annotations" || m.Name == "execution":
 			definition[i].Value = clean(m.Value)
+		case m.Name == "inputSchema" || m.Name == "outputSchema": // Go encodes an empty map or slice as null
+			schema := mcp.AsObject(m.Value)
+			empty := func(m mcp.Member) bool { return isNull(m) && (m.Name == "properties" || m.Name == "required") }
+			if slices.ContainsFunc(schema, empty) {
+				definition[i].Value = slices.DeleteFunc(schema, empty).JSON()
+			}
 		case (m.Name == "arguments" || m.Name == "icons") && m.Value.Kind() == '[':
 			elements := definition.Array(m.Name)
 			for j := range elements {

@@ -53,7 +53,7 @@ func (c *Conn) Call(ctx context.Context, cl *call.Call) (body mcp.Object, err er
 	} else {
 		body, err = x.legacy(ctx)
 	}
-	if transport.Misdirected(err) {
+	if _, refused := errors.AsType[*transport.StatusError](err); refused {
 		c.opts.Changed("") // a listing will show whether this call or the whole connection is at fault
 	}
 	if x.heard && errors.Is(err, transport.ErrNotSent) {

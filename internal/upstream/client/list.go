@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/transport"
+	"time"
 )
 
 // Listing is everything that a server offers.
@@ -17,9 +18,14 @@ type Listing struct {
 
 // List reads every page of every list. It fails if the tools cannot be listed,
 // or if it is interrupted; whatever else goes wrong is noted as a problem.
-func (c *Conn) List(ctx context.Context) (*Listing, error) {
+// If the other lists are slow to come, early gets the tools meanwhile.
+func (c *Conn) List(ctx context.Context, early func(*Listing)) (*Listing, error) {
 	all := &Listing{Info: c.Info}
 	for kind, l := range mcp.Listings {
+		if mcp.Kind(kind) == mcp.Tools+1 {
+			tools := &Listing{Info: c.Info, Entries: all.Entries}
+			defer time.AfterFunc(patience, func() { early(tools) }).Stop()
+		}
 		// Servers that declare nothing at all usually have tools.
 		if !c.capabilities.Has(l.Capability) && (mcp.Kind(kind) != mcp.Tools || len(c.capabilities) > 0) {
 			continue

@@ -87,7 +87,7 @@ func (e *endpoint) do(ctx context.Context, method string, fields []field, body *
 
 func statusError(res *http.Response) *StatusError {
 	body, _ := io.ReadAll(io.LimitReader(res.Body, 64<<10))
-	return &StatusError{Code: res.StatusCode, Body: bytes.TrimSpace(body)}
+	return &StatusError{Code: res.StatusCode, Body: bytes.TrimSpace(body), Header: res.Header}
 }
 
 func address(u *url.URL) string {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -77,8 +78,12 @@ var sessionComplaint = regexp.MustCompile(`(?i)^(bad request: )?(no valid sessio
 	`(invalid|unknown|invalid or missing) session( id)?|session not found|no transport found for sessionid)\.?$`)
 
 func (e *StatusError) complainsOfSession() bool {
-	sentence := cmp.Or(mcp.AsObject(e.Body).Object("error").Text("message"), string(e.Body))
-	return e.Code == http.StatusNotFound || e.Code == http.StatusBadRequest && sessionComplaint.MatchString(sentence)
+	answer := mcp.AsObject(e.Body)
+	sentence := cmp.Or(answer.Object("error").Text("message"), string(e.Body))
+	if e.Code == http.StatusNotFound { // unless a tool is saying that it found nothing
+		return !answer.Has("id") || strings.Contains(strings.ToLower(sentence), "session")
+	}
+	return e.Code == http.StatusBadRequest && sessionComplaint.MatchString(sentence)
 }
 
 func (s *session) check(res *http.Response, err error) (*http.Response, error) {

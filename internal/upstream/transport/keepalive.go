@@ -85,7 +85,7 @@ func (c *httpConn) write(method string, u *url.URL, fields []field, body []byte)
 			h = append(h, p...)
 		}
 	}
-	add(method, " ", u.RequestURI(), " HTTP/1.1\r\nHost: ", u.Host, "\r\n")
+	add(method, " ", u.RequestURI(), " HTTP/1.1\r\nHost: ", u.Host, "\r\nAccept-Encoding: identity\r\n")
 	for _, f := range fields {
 		add(f.name, ": ", f.value, "\r\n")
 	}

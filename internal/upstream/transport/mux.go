@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -115,6 +116,13 @@ func (m *mux) receive(data []byte, err error) bool {
 		return false
 	}
 	msg, invalid := mcp.ParseServer(data, m.Limits.Depth)
+	if start := bytes.IndexByte(data, '{'); invalid != nil && start > 0 {
+		// A stray print with no line break runs into the response after it.
+		if rest, err := mcp.ParseServer(data[start:], m.Limits.Depth); err == nil && rest.IsResponse() {
+			m.Log(fmt.Sprintf("stdout: %.2000s", data[:start]))
+			msg, invalid = rest, nil
+		}
+	}
 	switch {
 	case invalid != nil:
 		if m.answer(mcp.ResponseID(data), reply{err: &InvalidError{invalid.Message, data}}) {

@@ -9,6 +9,7 @@ import (
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"net/http"
+	"strings"
 )
 
 // Transport is a way to one server.
@@ -66,11 +67,15 @@ func (e *InvalidError) Error() string { return "invalid response: " + e.Reason }
 
 // StatusError is an HTTP failure that carried no answer to the request.
 type StatusError struct {
-	Code int
-	Body []byte // its start
+	Code   int
+	Body   []byte // its start
+	Header http.Header
 }
 
 func (e *StatusError) Error() string {
+	if to, _, _ := strings.Cut(e.Header.Get("Location"), "?"); to != "" {
+		return fmt.Sprintf("HTTP %d %s, to %.200s", e.Code, http.StatusText(e.Code), to)
+	}
 	if len(e.Body) == 0 {
 		return fmt.Sprintf("HTTP %d %s", e.Code, http.StatusText(e.Code))
 	}
