@@ -41,7 +41,7 @@ func parsePeer(s string) (peer, error) {
 	if err != nil {
 		return peer{}, err
 	}
-	if ip, _ := netip.ParseAddr(u.Hostname()); u.Scheme != "http" || u.Port() == "" || !ip.IsLoopback() && u.Hostname() != "localhost" {
+	if u.Scheme != "http" || !onLoopback(u.Host) {
 		return peer{}, errors.New("give an http URL with a port, on loopback")
 	}
 	p := peer{target: target{name: u.Host, url: parts[0], tool: "read"}}
@@ -61,9 +61,15 @@ func parsePeer(s string) (peer, error) {
 	return p, err
 }
 
+func onLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || host == "localhost"
+}
+
 // lab is the processes that a run starts.
 type lab struct {
-	dir                    string
+	dir, self              string
 	processes              []*exec.Cmd
 	echo, nginx, gatehouse target
 }
@@ -113,17 +119,21 @@ func (l *lab) start(program string, args ...string) (int, *bufio.Reader, error) 
 	return cmd.Process.Pid, bufio.NewReader(out), nil
 }
 
-func (l *lab) startEcho(_ context.Context, o *options) error {
-	self, err := os.Executable()
-	if err != nil {
+func (l *lab) startEcho(_ context.Context, o *options) (err error) {
+	if l.self, err = os.Executable(); err != nil {
 		return err
 	}
-	_, out, err := l.start(self, "echo", "http", o.echoAddr)
+	l.echo = target{name: "echo, direct", url: "http://" + o.echoAddr, tool: "read"}
+	// A gateway that lists its servers as it starts needed the echo server before now.
+	if running, err := net.Dial("tcp", o.echoAddr); err == nil {
+		return running.Close()
+	}
+	_, out, err := l.start(l.self, "echo", "http", o.echoAddr)
 	if err != nil {
 		return err
 	}
 	addr, err := out.ReadString('\n')
-	l.echo = target{name: "echo, direct", url: "http://" + strings.TrimSpace(addr), tool: "read"}
+	l.echo.url = "http://" + strings.TrimSpace(addr)
 	return err
 }
 
@@ -208,7 +218,7 @@ func (l *lab) startGatehouse(ctx context.Context, o *options) error {
 	config := fmt.Appendf(nil, gatehouseConfig, key)
 	for _, era := range []string{modern, legacy} {
 		config = fmt.Appendf(config, serverConfig, "http-"+era, fmt.Sprintf("url = %q", l.echo.url+"/"+era))
-		config = fmt.Appendf(config, serverConfig, "stdio-"+era, fmt.Sprintf(`command = [%q, "echo", "stdio", %q]`, l.processes[0].Path, era))
+		config = fmt.Appendf(config, serverConfig, "stdio-"+era, fmt.Sprintf(`command = [%q, "echo", "stdio", %q]`, l.self, era))
 	}
 	path := filepath.Join(l.dir, "gatehouse.hcl")
 	if err := os.WriteFile(path, config, 0o600); err != nil {

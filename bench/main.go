@@ -54,7 +54,7 @@ func parseFlags() *options {
 		eras: []string{modern, legacy}, upstreams: []string{"http", "stdio"}, tools: []string{"read", "write"},
 	}
 	flag.IntVar(&o.rounds, "rounds", 3, "rounds; each figure is their median")
-	flag.DurationVar(&o.duration, "duration", time.Second, "length of one measurement")
+	flag.DurationVar(&o.duration, "duration", 2*time.Second, "length of one measurement")
 	numbers("conns", "connections", &o.conns)
 	numbers("sizes", "bytes of text, sent and echoed", &o.sizes)
 	choices("eras", "protocol eras, of client and server alike", &o.eras)
@@ -63,7 +63,7 @@ func parseFlags() *options {
 	flag.BoolVar(&o.mixedText, "mixed-text", false, "send Chinese text and JSON escapes, not plain words")
 	flag.BoolVar(&o.asks, "elicitation", false, "declare that the client can be asked questions, as editors do")
 	flag.BoolVar(&o.json, "json", false, "print JSON Lines")
-	flag.StringVar(&o.echoAddr, "echo", "127.0.0.1:0", "address of the echo server, for other gateways to use: /modern and /legacy")
+	flag.StringVar(&o.echoAddr, "echo", "127.0.0.1:0", "address of the echo server, which is started unless it runs there already")
 	flag.StringVar(&o.binary, "gatehouse", "", "binary to measure (default: build ./cmd/gatehouse)")
 	flag.Func("url", "another gateway on loopback: URL[,name=N][,tool=T][,era=E][,key=K][,pid=P]; may be repeated", func(s string) error {
 		p, err := parsePeer(s)
@@ -102,6 +102,9 @@ func choices(name, usage string, list *[]string) {
 func run(ctx context.Context, o *options) error {
 	if o.rounds < 1 || o.duration <= 0 {
 		return errors.New("-rounds and -duration must be positive")
+	}
+	if !onLoopback(o.echoAddr) {
+		return errors.New("-echo must be a port on loopback")
 	}
 	lab, err := startLab(ctx, o)
 	if err != nil {

@@ -36,3 +36,10 @@ func children() (pids []int) {
 	}
 	return pids
 }
+
+// widen lets a pipe hold a large message whole, if the user's allowance permits.
+func widen(pipe *os.File) {
+	if raw, err := pipe.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, 256<<10) })
+	}
+}

@@ -13,3 +13,5 @@ func executable() (string, error) { return os.Executable() }
 func adoptOrphans() (*syscall.SysProcAttr, error) { return &syscall.SysProcAttr{}, nil }
 
 func children() []int { return nil }
+
+func widen(*os.File) {}

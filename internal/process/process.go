@@ -72,6 +72,8 @@ func Start(spec Spec) (*Process, error) {
 			return nil, fmt.Errorf("make pipe: %w", err)
 		}
 	}
+	widen(ours[0])
+	widen(ours[1])
 	keeper := &exec.Cmd{
 		Path: self, Args: []string{keeperName}, Env: []string{"GOMAXPROCS=1"},
 		Stdin: theirs[0], Stdout: theirs[1], Stderr: spec.Stderr, ExtraFiles: theirs[2:],

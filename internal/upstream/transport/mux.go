@@ -94,6 +94,12 @@ func (m *mux) roundTrip(ctx context.Context, req Request, send func(context.Cont
 	return nil, err
 }
 
+func (m *mux) crowded() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.pending) > 2
+}
+
 func (m *mux) find(id mcp.Raw, remove bool) *waiter {
 	m.mu.Lock()
 	defer m.mu.Unlock()

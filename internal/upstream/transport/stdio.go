@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/process"
+	"runtime"
 	"time"
 )
 
@@ -63,6 +64,9 @@ func (s *Stdio) write() {
 			return
 		case out := <-s.queue:
 			out.take(func() { buf = append(out.Append(buf), '\n') })
+		}
+		if len(s.queue) == 0 && len(buf) < enough && s.crowded() {
+			runtime.Gosched() // for the callers that are about to queue theirs
 		}
 		if len(s.queue) > 0 && len(buf) < enough {
 			continue
