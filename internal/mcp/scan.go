@@ -2,15 +2,10 @@ package mcp
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/bits"
-	"strconv"
 	"sync"
-	"unicode/utf16"
 
-	"github.com/segmentio/asm/ascii"
 	"github.com/segmentio/asm/utf8"
 )
 
@@ -255,86 +250,4 @@ func (s *scanner) name() ([]byte, error) {
 	}
 	s.at++
 	return name, nil
-}
-
-// string reads the string that starts here.
-func (s *scanner) string() (escaped bool, _ error) {
-	for s.at++; ; escaped = true {
-		s.at += plainPrefix(s.data[s.at:])
-		if s.accept('"', '"') {
-			return escaped, nil
-		}
-		if !s.accept('\\', '\\') {
-			return false, s.unexpected("an escape or a closing quote")
-		}
-		if s.at < len(s.data) && simpleEscape[s.data[s.at]] {
-			s.at++
-		} else if err := s.unicodeEscape(); err != nil {
-			return false, err
-		}
-	}
-}
-
-var simpleEscape = [256]bool{'"': true, '\\': true, '/': true, 'b': true, 'f': true, 'n': true, 'r': true, 't': true}
-
-func (s *scanner) unicodeEscape() error {
-	r, ok := s.codeUnit()
-	if !ok {
-		return s.unexpected("a valid escape")
-	}
-	if !s.strict || !utf16.IsSurrogate(r) {
-		return nil
-	}
-	if s.accept('\\', '\\') {
-		if low, ok := s.codeUnit(); ok && utf16.DecodeRune(r, low) != '\uFFFD' {
-			return nil
-		}
-	}
-	return s.unexpected("the other half of a surrogate pair")
-}
-
-// codeUnit reads "uXXXX".
-func (s *scanner) codeUnit() (rune, bool) {
-	rest := s.data[s.at:]
-	if len(rest) < 5 || rest[0] != 'u' {
-		return 0, false
-	}
-	n, err := strconv.ParseUint(string(rest[1:5]), 16, 16)
-	if err == nil {
-		s.at += 5
-	}
-	return rune(n), err == nil
-}
-
-// plainPrefix returns how many bytes come before the first quote, backslash or
-// control character. It tests eight at a time: subtracting n from every byte of
-// a word sets the top bit of the first byte that was under n.
-func plainPrefix(b []byte) int {
-	const ones, tops = 0x0101010101010101, 0x8080808080808080
-	special := func(w uint64) uint64 {
-		// Flipping bit 1 maps the quote to just above the control characters, and them to each other.
-		return (((w ^ ones*2) - ones*0x21) | ((w ^ ones*'\\') - ones)) &^ w & tops
-	}
-	rest := b
-	for words := 1; len(rest) >= 8; words++ {
-		if found := special(binary.LittleEndian.Uint64(rest)); found != 0 {
-			return len(b) - len(rest) + bits.TrailingZeros64(found)/8
-		}
-		if rest = rest[8:]; words == 32 {
-			rest = skipPlainASCII(rest)
-		}
-	}
-	for len(rest) > 0 && rest[0] >= ' ' && rest[0] != '"' && rest[0] != '\\' {
-		rest = rest[1:]
-	}
-	return len(b) - len(rest)
-}
-
-// skipPlainASCII passes over a long run, such as base64, with vector instructions.
-func skipPlainASCII(b []byte) []byte {
-	const block = 1024
-	for len(b) >= block && bytes.IndexByte(b[:block], '\\') < 0 && bytes.IndexByte(b[:block], '"') < 0 && ascii.ValidPrint(b[:block]) {
-		b = b[block:]
-	}
-	return b
 }

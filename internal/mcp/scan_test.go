@@ -17,6 +17,7 @@ var samples = []string{
 	`{"a":1,"\u0061":2}`, `"\ud83d"`, `"\udc00\ud83d"`, "\"\xff\"", `01`, `1.`, `-`, `1e`, `{"a":1,}`, `[1,]`, `"\u+123"`, `"\u1_23"`, "\"\x7f\"", "\x00",
 	`"` + strings.Repeat("plain text ", 300) + `\t` + strings.Repeat("more", 400) + `"`,
 	manyKeys(60),
+	`["` + strings.Repeat(`a\\\"世\n\u00e9\\\\ \ud83d\ude00\/word `, 9) + `","` + strings.Repeat(`\"`, 70) + `x` + strings.Repeat(`\\`, 70) + `"]`,
 }
 
 func manyKeys(n int) string {
