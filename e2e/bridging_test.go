@@ -143,7 +143,7 @@ func TestQuestionsCrossEveryPairing(t *testing.T) {
 	answers := map[string]string{
 		"elicitation/create":     answerName,
 		"sampling/createMessage": `{"role":"assistant","model":"m","content":{"type":"text","text":"1.10"},"n":9223372036854775807}`,
-		"roots/list":             `{"roots":[{"uri":"file:///work"}]}`,
+		"roots/list":             `{"roots":[{"uri":"file:///project"}]}`,
 	}
 	g.pairings(func(t *testing.T, e era, server string) {
 		c := g.client(t, e, "ana", can(canAnswerAll))

@@ -92,7 +92,9 @@ func (l *Log) Get(ctx context.Context, tenant, id string) (*Record, error) {
 }
 
 func (l *Log) find(ctx context.Context, s sql.Search) ([]Record, error) {
-	_ = l.writeCounts() // a full disk must not hide what is already there
+	if err := l.writeCounts(); err != nil {
+		return nil, err
+	}
 	if err := l.catchUp(context.WithoutCancel(ctx)); err != nil {
 		return nil, err
 	}

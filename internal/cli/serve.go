@@ -63,6 +63,7 @@ func (a *app) welcome(s *server.Server) {
 	cfg := s.Config()
 	say("Gatehouse is serving MCP at %s/mcp\n", s.URL())
 	if cfg.Path == "" {
+		_ = os.MkdirAll(filepath.Dir(s.ConfigPath()), 0o700) // only so that an editor can save there
 		say("  Config     none yet; %s is loaded as soon as you write it", s.ConfigPath())
 	} else {
 		say("  Config     %s", cfg.Path)

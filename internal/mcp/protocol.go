@@ -39,14 +39,13 @@ const (
 	TaskResult  = "tasks/result"
 	ListTasks   = "tasks/list"
 
-	Initialized      = "notifications/initialized"
-	Cancelled        = "notifications/cancelled"
-	Progress         = "notifications/progress"
-	Log              = "notifications/message"
-	Updated          = "notifications/resources/updated"
-	Acknowledged     = "notifications/subscriptions/acknowledged"
-	ElicitationDone  = "notifications/elicitation/complete"
-	LegacyTaskStatus = "notifications/tasks/status"
+	Initialized     = "notifications/initialized"
+	Cancelled       = "notifications/cancelled"
+	Progress        = "notifications/progress"
+	Log             = "notifications/message"
+	Updated         = "notifications/resources/updated"
+	Acknowledged    = "notifications/subscriptions/acknowledged"
+	ElicitationDone = "notifications/elicitation/complete"
 )
 
 // Keys of _meta.
