@@ -262,7 +262,7 @@ func local(name string, o fake.Options, settings ...string) string {
 
 func listen(t *testing.T, h http.Handler) *httptest.Server {
 	s := httptest.NewServer(h)
-	t.Cleanup(func() { s.CloseClientConnections(); s.Close() })
+	t.Cleanup(func() { _ = s.Config.Close() }) // s.Close would wait for calls that nobody cancelled
 	return s
 }
 

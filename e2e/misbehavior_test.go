@@ -260,7 +260,7 @@ func TestServersBehindTLS(t *testing.T) {
 		s := httptest.NewUnstartedServer(fakes[name])
 		s.EnableHTTP2 = strings.HasSuffix(name, "h2")
 		s.StartTLS()
-		t.Cleanup(func() { s.CloseClientConnections(); go s.Close() })
+		t.Cleanup(func() { _ = s.Config.Close() })
 		writeFile(t, filepath.Join(g.home, "ca.pem"), certificatePEM(s))
 		config = append(config, serverBlock(name, fmt.Sprintf("url = %q", s.URL+"/mcp"), `tool "sleep" { timeout = "1s" }`))
 	}

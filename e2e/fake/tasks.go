@@ -134,6 +134,7 @@ func (r *request) taskResult(t *task) {
 	}
 	select {
 	case <-time.After(t.takes - time.Since(t.started)):
+	case <-t.ctx.Done():
 	case <-r.ctx.Done():
 		return
 	}

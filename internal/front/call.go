@@ -99,18 +99,20 @@ func (r *request) await(x *exchange) {
 		hungUp = r.http.Context().Done()
 	}
 	for {
+		ended := x.ended()
 		x.mu.Lock()
 		working, question := x.working, x.question
 		x.mu.Unlock()
-		switch ended := x.ended(); {
-		case ended && !r.modern && x.result.Error == nil && (x.result.Denial == nil || !x.result.Denial.Hidden) && !x.withdrawn:
-			r.becomeTask(x) // a legacy client that asked for a task accepts nothing else
+		switch {
+		case ended && x.withdrawn:
+			r.deliver(x)
+			return
+		// A legacy client that asked for a task accepts no result but that.
+		case working, ended && !r.modern && x.result.Error == nil && (x.result.Denial == nil || !x.result.Denial.Hidden):
+			r.becomeTask(x)
 			return
 		case ended:
 			r.deliver(x)
-			return
-		case working:
-			r.becomeTask(x)
 			return
 		case r.modern && question != nil:
 			r.park(x, question)
