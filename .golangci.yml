@@ -34,7 +34,13 @@ linters:
       require-explanation: true
       require-specific: true
 formatters:
-  enable: [gofumpt]
+  enable: [gci, gofumpt]
+  settings:
+    # The module's name has no dot, so its packages would pass for standard ones.
+    gci:
+      sections: [standard, default, localmodule]
+    gofumpt:
+      module-path: gatehouse
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"gatehouse/e2e/fake"
 	"io/fs"
 	"net/http"
 	"os"
@@ -10,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"gatehouse/e2e/fake"
 )
 
 const narrow = `

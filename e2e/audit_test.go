@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"gatehouse/e2e/fake"
 	"net/http"
 	"os"
 	"strings"
@@ -11,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"gatehouse/e2e/fake"
 )
 
 func TestARecordSaysWhatHappened(t *testing.T) {

@@ -3,13 +3,14 @@ package e2e
 import (
 	"bufio"
 	"fmt"
-	"gatehouse/e2e/fake"
 	"io"
 	"maps"
 	"net"
 	"net/http"
 	"strings"
 	"testing"
+
+	"gatehouse/e2e/fake"
 )
 
 func TestBadRequestsGetASpecificError(t *testing.T) {

@@ -3,13 +3,14 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"gatehouse/e2e/fake"
 	"net/http"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"gatehouse/e2e/fake"
 )
 
 func TestEveryPairingServesToolsPromptsAndResources(t *testing.T) {

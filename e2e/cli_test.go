@@ -2,12 +2,13 @@ package e2e
 
 import (
 	"encoding/json"
-	"gatehouse/e2e/fake"
 	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"gatehouse/e2e/fake"
 )
 
 func TestCallAndTools(t *testing.T) {

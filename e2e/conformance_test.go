@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"gatehouse/e2e/fake"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -13,6 +12,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"gatehouse/e2e/fake"
 )
 
 const conformance = "peers/node_modules/.bin/conformance"

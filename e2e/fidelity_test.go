@@ -3,12 +3,13 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"gatehouse/e2e/fake"
 	"net/http"
 	"regexp"
 	"strings"
 	"sync"
 	"testing"
+
+	"gatehouse/e2e/fake"
 )
 
 func TestBytesPassUntouched(t *testing.T) {

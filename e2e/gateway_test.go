@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"gatehouse/e2e/fake"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -17,6 +16,8 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"gatehouse/e2e/fake"
 )
 
 // everyone is two users who may reach everything, and one who may reach nothing.

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/pem"
 	"fmt"
-	"gatehouse/e2e/fake"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
@@ -13,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"gatehouse/e2e/fake"
 )
 
 func TestAnInvalidToolIsWithheldAndReported(t *testing.T) {

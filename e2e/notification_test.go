@@ -1,9 +1,10 @@
 package e2e
 
 import (
-	"gatehouse/e2e/fake"
 	"strings"
 	"testing"
+
+	"gatehouse/e2e/fake"
 )
 
 const (

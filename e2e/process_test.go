@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"gatehouse/e2e/fake"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -10,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"gatehouse/e2e/fake"
 )
 
 func (c *client) pid(tool string) int {

@@ -3,7 +3,6 @@ package e2e
 import (
 	"bytes"
 	"fmt"
-	"gatehouse/e2e/fake"
 	"io"
 	"net/http"
 	"strings"
@@ -11,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"gatehouse/e2e/fake"
 )
 
 // meddle serves with next, but for the requests that first says it has answered.

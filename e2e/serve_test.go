@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"gatehouse/e2e/fake"
 	"net/http"
 	"os"
 	"regexp"
@@ -13,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"gatehouse/e2e/fake"
 )
 
 func TestFirstStartWithNoConfig(t *testing.T) {

@@ -3,13 +3,14 @@ package e2e
 import (
 	"bufio"
 	"fmt"
-	"gatehouse/e2e/fake"
 	"io"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"gatehouse/e2e/fake"
 )
 
 // bridged is a client of `gatehouse stdio`.

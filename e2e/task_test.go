@@ -1,11 +1,12 @@
 package e2e
 
 import (
-	"gatehouse/e2e/fake"
 	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"gatehouse/e2e/fake"
 )
 
 const takesTasks = `{"elicitation":{},"extensions":{"io.modelcontextprotocol/tasks":{}}}`

@@ -2,8 +2,9 @@
 package main
 
 import (
-	"gatehouse/internal/cli"
 	"os"
+
+	"gatehouse/internal/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

@@ -3,13 +3,14 @@ package api
 import (
 	"context"
 	"fmt"
-	"gatehouse/internal/audit"
-	"gatehouse/internal/call"
 	"net/http"
 	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"gatehouse/internal/audit"
+	"gatehouse/internal/call"
 )
 
 // AuditPage is a page of the audit log, newest first.

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/audit"
-	"gatehouse/internal/auth"
-	"gatehouse/internal/call"
 	"net/http"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"gatehouse/internal/audit"
+	"gatehouse/internal/auth"
+	"gatehouse/internal/call"
 )
 
 // Key describes an API key.

@@ -3,12 +3,13 @@ package api
 import (
 	"context"
 	"fmt"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream"
 	"net/http"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream"
 )
 
 // Overview is the state of the gateway. Only admins get the fields after Servers.

@@ -6,14 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream"
 	"io"
 	"net/http"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream"
 )
 
 // Tool is a tool that a user may call.

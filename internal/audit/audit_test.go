@@ -6,9 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"gatehouse/internal/call"
-	"gatehouse/internal/config"
-	"gatehouse/internal/mcp"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -18,6 +15,10 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
 )
 
 func must[T any](v T, err error) T {

@@ -2,13 +2,14 @@ package audit
 
 import (
 	"bytes"
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/store/sql"
 	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/store/sql"
 )
 
 // appendJSON encodes a record for the journal, within its bounds. It is spelled

@@ -6,15 +6,16 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"gatehouse/internal/call"
-	"gatehouse/internal/config"
-	"gatehouse/internal/store/sql"
 	"log/slog"
 	"math/rand/v2"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/config"
+	"gatehouse/internal/store/sql"
 )
 
 const (

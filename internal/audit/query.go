@@ -3,11 +3,12 @@ package audit
 import (
 	"context"
 	"fmt"
-	"gatehouse/internal/call"
-	"gatehouse/internal/store/sql"
 	"log/slog"
 	"slices"
 	"time"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/store/sql"
 )
 
 // maxBatch bounds the memory that indexing takes when it is far behind.

@@ -6,11 +6,12 @@ package audit
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
 )
 
 // Record is one call or one administrative act. The fields that the index

@@ -2,9 +2,10 @@ package audit
 
 import (
 	"errors"
-	"gatehouse/internal/call"
 	"sync"
 	"time"
+
+	"gatehouse/internal/call"
 )
 
 // So that no caller can fill the disk with refusals, only the first few of a

@@ -2,10 +2,11 @@ package audit
 
 import (
 	"context"
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
 	"sync"
 	"time"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
 )
 
 // Stage is the first stage. It lets no result leave before its record is written.

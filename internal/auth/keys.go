@@ -8,12 +8,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"gatehouse/internal/config"
-	"gatehouse/internal/store/sql"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"gatehouse/internal/config"
+	"gatehouse/internal/store/sql"
 )
 
 // Why a key is not accepted.

@@ -8,14 +8,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"gatehouse/internal/config"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream/transport"
 	"io"
 	"log/slog"
 	"slices"
 	"sync"
 	"time"
+
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/transport"
 )
 
 // The gateway applies the real limits. These only bound the bridge's memory.

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream/transport"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"time"
+
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/transport"
 )
 
 // link is the way to the gateway. The client cannot know that a session ended,
@@ -75,7 +76,7 @@ func (b *bridge) roundTrip(ctx context.Context, m *mcp.Message) (res *mcp.Messag
 	for range 2 {
 		var h *transport.HTTP
 		if h, err = b.connect(ctx); err != nil {
-			return nil, notSent{err}
+			return nil, transport.NotSent(err)
 		}
 		res, err = h.RoundTrip(ctx, req)
 		if !gatewayMoved(err) {
@@ -85,10 +86,6 @@ func (b *bridge) roundTrip(ctx context.Context, m *mcp.Message) (res *mcp.Messag
 	}
 	return res, err
 }
-
-type notSent struct{ error }
-
-func (e notSent) Unwrap() []error { return []error{e.error, transport.ErrNotSent} }
 
 func gatewayMoved(err error) bool {
 	_, answered := errors.AsType[*transport.StatusError](err)

@@ -5,9 +5,10 @@ package call
 
 import (
 	"context"
+	"slices"
+
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
-	"slices"
 )
 
 // Handler carries a call to its end. It always returns a Result, and it blocks

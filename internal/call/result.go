@@ -2,8 +2,9 @@ package call
 
 import (
 	"fmt"
-	"gatehouse/internal/mcp"
 	"strconv"
+
+	"gatehouse/internal/mcp"
 )
 
 // Result is how a call ended. Exactly one of Body, Error and Denial is set.

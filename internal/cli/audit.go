@@ -5,14 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/api"
-	"gatehouse/internal/audit"
 	"math"
 	"net/url"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"gatehouse/internal/api"
+	"gatehouse/internal/audit"
 )
 
 func (a *app) audit() *cobra.Command {

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"gatehouse/internal/mcp"
 	"io"
 	"net/http"
 	"net/url"
@@ -14,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"gatehouse/internal/mcp"
 )
 
 func (a *app) call() *cobra.Command {

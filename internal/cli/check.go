@@ -2,9 +2,10 @@ package cli
 
 import (
 	"cmp"
-	"gatehouse/internal/config"
 
 	"github.com/spf13/cobra"
+
+	"gatehouse/internal/config"
 )
 
 func (a *app) check() *cobra.Command {

@@ -6,13 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/process"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/process"
 )
 
 // app holds the flags that every command takes.

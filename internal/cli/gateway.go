@@ -6,9 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/config"
-	"gatehouse/internal/datadir"
-	"gatehouse/internal/mcp"
 	"io"
 	"net/http"
 	"os"
@@ -17,6 +14,10 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"gatehouse/internal/config"
+	"gatehouse/internal/datadir"
+	"gatehouse/internal/mcp"
 )
 
 // gateway finds the gateway to talk to, and the key to use.
@@ -30,7 +31,7 @@ func (a *app) gateway() (url, key string, err error) {
 	if url != "" && !strings.HasPrefix(url, "http://") && !strings.HasPrefix(url, "https://") {
 		return "", "", errors.New("GATEHOUSE_URL must start with http:// or https://")
 	}
-	if strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if keySet && !config.WellFormedKey(key) {
 		return "", "", errors.New("GATEHOUSE_KEY holds a space or another character that no key has")
 	}
 	if url != "" && key != "" {

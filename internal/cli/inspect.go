@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"gatehouse/internal/config"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream"
 	"math"
 	"os/exec"
 	"regexp"
@@ -16,6 +13,10 @@ import (
 	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpguts"
+
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream"
 )
 
 func (a *app) inspect() *cobra.Command {

@@ -2,13 +2,14 @@ package cli
 
 import (
 	"fmt"
-	"gatehouse/internal/api"
-	"gatehouse/internal/mcp"
 	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"gatehouse/internal/api"
+	"gatehouse/internal/mcp"
 )
 
 func (a *app) key() *cobra.Command {

@@ -2,11 +2,12 @@ package cli
 
 import (
 	"fmt"
-	"gatehouse/internal/api"
 	"net/url"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"gatehouse/internal/api"
 )
 
 func (a *app) logs() *cobra.Command {

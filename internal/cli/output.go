@@ -4,14 +4,15 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"gatehouse/internal/config"
-	"gatehouse/internal/mcp"
 	"io"
 	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
 	"unicode"
+
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
 )
 
 // printable defuses text from a server or a caller for a terminal, where an

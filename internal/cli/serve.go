@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"gatehouse/internal/datadir"
-	"gatehouse/internal/server"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -12,6 +10,9 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"gatehouse/internal/datadir"
+	"gatehouse/internal/server"
 )
 
 func (a *app) serve() *cobra.Command {

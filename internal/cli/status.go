@@ -3,13 +3,14 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"gatehouse/internal/api"
-	"gatehouse/internal/upstream"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"gatehouse/internal/api"
+	"gatehouse/internal/upstream"
 )
 
 func (a *app) status() *cobra.Command {

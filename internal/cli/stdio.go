@@ -1,11 +1,12 @@
 package cli
 
 import (
-	"gatehouse/internal/bridge"
 	"net/url"
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"gatehouse/internal/bridge"
 )
 
 func (a *app) stdio() *cobra.Command {

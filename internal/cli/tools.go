@@ -1,10 +1,11 @@
 package cli
 
 import (
-	"gatehouse/internal/api"
 	"net/url"
 
 	"github.com/spf13/cobra"
+
+	"gatehouse/internal/api"
 )
 
 func (a *app) tools() *cobra.Command {

@@ -106,11 +106,16 @@ func (c *Config) decodeUser(b *body) *User {
 	}
 	if b.get("key", &u.Key) {
 		switch {
-		case u.Key == "" || strings.ContainsFunc(u.Key, func(r rune) bool { return r <= ' ' || r > '~' }):
+		case !WellFormedKey(u.Key):
 			b.invalid("key", "A key is printable ASCII with no spaces or line breaks, and is not empty.")
 		case len(u.Key) < shortKey:
 			b.warn("Short key", "A key of under %d characters can be guessed. Use: gatehouse key create %s", shortKey, u.Name)
 		}
 	}
 	return u
+}
+
+// WellFormedKey reports whether key could be one: printable ASCII with no spaces.
+func WellFormedKey(key string) bool {
+	return key != "" && !strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' })
 }

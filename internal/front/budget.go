@@ -2,8 +2,9 @@ package front
 
 import (
 	"errors"
-	"gatehouse/internal/config"
 	"sync"
+
+	"gatehouse/internal/config"
 )
 
 // perRequest stands for the memory that a request takes beside its body.

@@ -3,9 +3,10 @@ package front
 import (
 	"context"
 	"errors"
+	"net/http"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
-	"net/http"
 )
 
 // hopMeta are the keys of _meta that describe this client to the gateway. The

@@ -6,16 +6,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/audit"
-	"gatehouse/internal/auth"
-	"gatehouse/internal/call"
-	"gatehouse/internal/config"
-	"gatehouse/internal/mcp"
 	"net"
 	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
+
+	"gatehouse/internal/audit"
+	"gatehouse/internal/auth"
+	"gatehouse/internal/call"
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
 )
 
 // Door is the handler for every request to the gateway.

@@ -4,17 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/audit"
-	"gatehouse/internal/call"
-	"gatehouse/internal/config"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream"
 	"io"
 	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"gatehouse/internal/audit"
+	"gatehouse/internal/call"
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream"
 )
 
 // Endpoint serves /mcp and /mcp/{server}.

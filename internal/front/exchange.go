@@ -4,10 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
 	"sync"
 	"time"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
 )
 
 // exchange is one call as the client sees it, over as many HTTP requests as it

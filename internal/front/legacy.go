@@ -1,8 +1,9 @@
 package front
 
 import (
-	"gatehouse/internal/mcp"
 	"net/http"
+
+	"gatehouse/internal/mcp"
 )
 
 func (r *request) serveLegacy() {

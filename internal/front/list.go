@@ -2,10 +2,11 @@ package front
 
 import (
 	"fmt"
+	"strings"
+
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream"
-	"strings"
 )
 
 func (r *request) waitListed() {

@@ -2,13 +2,14 @@ package front
 
 import (
 	"context"
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream"
 )
 
 // keepAliveEvery is under the idle timeouts of common proxies. It is also how

@@ -1,9 +1,10 @@
 package front
 
 import (
+	"net/http"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
-	"net/http"
 )
 
 // era reports whether the request is modern, and checks that its headers, its

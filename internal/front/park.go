@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"crypto/rand"
 	"errors"
-	"gatehouse/internal/mcp"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"gatehouse/internal/mcp"
 )
 
 // A modern client is asked by ending its request with input_required. The call

@@ -4,9 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"sync"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
-	"sync"
 )
 
 // questions are the requests to legacy clients that await a response. They

@@ -5,10 +5,11 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
 	"sync"
 	"time"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
 )
 
 const (

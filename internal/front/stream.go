@@ -1,12 +1,13 @@
 package front
 
 import (
-	"gatehouse/internal/mcp"
 	"net/http"
 	"slices"
 	"strconv"
 	"sync"
 	"time"
+
+	"gatehouse/internal/mcp"
 )
 
 // stream is the response to one HTTP request. It is plain JSON unless something

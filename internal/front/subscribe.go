@@ -1,10 +1,11 @@
 package front
 
 import (
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
 	"net/http"
 	"sync/atomic"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
 )
 
 // subscriber is the Peer of a subscription. It checks the grant again for each

@@ -4,12 +4,13 @@ import (
 	"container/list"
 	"crypto/rand"
 	"errors"
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
 )
 
 // A task is a call that goes on with no request open. Its id is the gateway's

@@ -2,10 +2,11 @@ package server
 
 import (
 	"context"
-	"gatehouse/internal/call"
-	"gatehouse/internal/stage/policy"
 	"log/slog"
 	"runtime/debug"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/stage/policy"
 )
 
 // path is the call path. Its order is written here and nowhere else.

@@ -5,13 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/config"
-	"gatehouse/internal/datadir"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
 	"time"
+
+	"gatehouse/internal/config"
+	"gatehouse/internal/datadir"
 )
 
 // pollEvery is how often the config is read. Reading it works where file

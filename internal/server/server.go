@@ -5,6 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
 	"gatehouse/internal/api"
 	"gatehouse/internal/audit"
 	"gatehouse/internal/auth"
@@ -13,13 +21,6 @@ import (
 	"gatehouse/internal/front"
 	"gatehouse/internal/store/sql"
 	"gatehouse/internal/upstream"
-	"log/slog"
-	"net"
-	"net/http"
-	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
 )
 
 // Options say which config to run, and override parts of it.

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"time"
+
 	"gatehouse/internal/auth"
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/datadir"
 	"gatehouse/internal/stage/policy"
-	"log/slog"
-	"time"
 )
 
 // snapshot is a config, compiled. It is swapped whole and never changed.

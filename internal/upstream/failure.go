@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"strconv"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/client"
 	"gatehouse/internal/upstream/transport"
-	"net/http"
-	"strconv"
 )
 
 func unavailable(c *call.Call, err error) *call.Result {

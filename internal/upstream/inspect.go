@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/catalog"
 	"gatehouse/internal/upstream/client"
-	"time"
 )
 
 // Inspection says what to try on a server that is in no config.

@@ -2,10 +2,11 @@ package upstream
 
 import (
 	"bytes"
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
 	"hash/maphash"
 	"sync"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
 )
 
 // links remembers which server named a resource to which user, since servers

@@ -3,12 +3,12 @@ package upstream
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"log/slog"
+	"time"
+
 	"gatehouse/internal/upstream/catalog"
 	"gatehouse/internal/upstream/client"
 	"gatehouse/internal/upstream/transport"
-	"log/slog"
-	"time"
 )
 
 const (
@@ -52,8 +52,7 @@ func (sl *slot) list(ctx context.Context) error {
 	previous, base := sl.catalog, s.base
 	s.mu.Unlock()
 
-	timeout := s.settings.Load().StartTimeout
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within start_timeout (%s)", timeout))
+	ctx, cancel := s.withStartTimeout(ctx)
 	defer cancel()
 	listing, err := sl.conn.List(ctx, sl.publishEarly)
 	if err != nil {

@@ -5,15 +5,16 @@ package upstream
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/store/sql"
 	"gatehouse/internal/upstream/catalog"
-	"log/slog"
-	"sync"
-	"sync/atomic"
-	"time"
 )
 
 // Pool is one tenant's servers.

@@ -2,12 +2,13 @@ package upstream
 
 import (
 	"context"
+	"strings"
+	"time"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/catalog"
-	"strings"
-	"time"
 )
 
 // Resolve is the stage that finds what a call's name or URI stands for. It
@@ -81,22 +82,27 @@ func (s *server) target(e *catalog.Entry) call.Target {
 func (p *Pool) lookupURI(set *serverSet, c *call.Call, kind mcp.Kind, uri string) call.Target {
 	best := call.Target{Kind: kind, Server: c.Scope, Name: uri, Full: uri}
 	namedBy := p.links.server(c.Caller.User, uri)
-	var offering []*server
-	for _, s := range set.sorted {
-		if cat := s.catalogFor(c.Caller); cat != nil && (c.Scope == "" || c.Scope == s.name) && mcp.AsObject(cat.Capabilities).Has("resources") {
-			offering = append(offering, s)
-		}
+	type offer struct {
+		*server
+		listed *catalog.Catalog
 	}
+	var offering []offer
 	granted := 0
-	for _, s := range offering {
-		if c.Caller.Grants.Reaches(kind, s.name) {
-			granted++
+	for _, s := range set.sorted {
+		if c.Scope != "" && c.Scope != s.name {
+			continue
+		}
+		if cat := s.catalogFor(c.Caller); cat != nil && mcp.AsObject(cat.Capabilities).Has("resources") {
+			offering = append(offering, offer{s, cat})
+			if c.Caller.Grants.Reaches(kind, s.name) {
+				granted++
+			}
 		}
 	}
 	bestScore := int64(0)
 	for _, s := range offering {
 		t := s.target(&catalog.Entry{Target: call.Target{Kind: kind, Server: s.name, Name: uri, Full: uri, Exists: true}})
-		score := int64(s.catalogFor(c.Caller).Claim(uri))
+		score := int64(s.listed.Claim(uri))
 		if s.name == namedBy {
 			score += catalog.ClaimListed / 2
 		}

@@ -3,13 +3,14 @@ package upstream
 import (
 	"context"
 	"fmt"
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/store/sql"
 	"log/slog"
 	"maps"
 	"sync"
 	"time"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/store/sql"
 )
 
 // rememberUse is how long a conversation might rely on a server's state.

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/client"

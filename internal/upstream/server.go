@@ -4,16 +4,18 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/store/sql"
 	"gatehouse/internal/upstream/catalog"
 	"gatehouse/internal/upstream/client"
-	"log/slog"
-	"sync"
-	"sync/atomic"
-	"time"
 )
 
 // server is one configured server, with a connection for each owner who uses it.
@@ -71,6 +73,11 @@ func (s *server) catalogFor(c *call.Caller) *catalog.Catalog {
 		return sl.catalog
 	}
 	return s.base
+}
+
+func (s *server) withStartTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	timeout := s.settings.Load().StartTimeout
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within start_timeout (%s)", timeout))
 }
 
 func (s *server) settle() { s.settleOnce.Do(func() { close(s.settled) }) }

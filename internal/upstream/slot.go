@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/catalog"
 	"gatehouse/internal/upstream/client"
-	"time"
 )
 
 // slot is one owner's connection to a server, from before it is dialed until
@@ -248,8 +249,7 @@ func (sl *slot) run(options client.Options) {
 
 func (sl *slot) dial(life context.Context, options client.Options) {
 	s := sl.server
-	timeout := s.settings.Load().StartTimeout
-	ctx, cancel := context.WithTimeoutCause(life, timeout, fmt.Errorf("no answer within start_timeout (%s)", timeout))
+	ctx, cancel := s.withStartTimeout(life)
 	defer cancel()
 	conn, err := client.Dial(ctx, options)
 	s.mu.Lock()

@@ -3,6 +3,7 @@ package upstream
 import (
 	"cmp"
 	"context"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/client"

@@ -1,10 +1,11 @@
 package upstream
 
 import (
+	"iter"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/catalog"
-	"iter"
 )
 
 // Catalogs yields, by server name, the catalogs of the servers on which the

@@ -1,13 +1,14 @@
 package policy
 
 import (
-	"gatehouse/internal/call"
-	"gatehouse/internal/config"
-	"gatehouse/internal/mcp"
 	"net/url"
 	"slices"
 	"strings"
 	"unicode"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
 )
 
 // Compile returns each user's grants.

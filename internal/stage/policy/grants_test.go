@@ -1,10 +1,11 @@
 package policy
 
 import (
+	"testing"
+
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
-	"testing"
 )
 
 func grantsOf(roles ...*config.Role) call.Grants {

@@ -3,6 +3,7 @@ package policy
 
 import (
 	"context"
+
 	"gatehouse/internal/call"
 )
 

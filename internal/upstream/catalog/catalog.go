@@ -8,16 +8,17 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"gatehouse/internal/call"
-	"gatehouse/internal/config"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream/client"
 	"hash/maphash"
 	"regexp"
 	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/client"
 )
 
 // Catalog is what one server offers.

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream/client"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +12,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/client"
 )
 
 // Clients validate a list as a whole, so one entry of the wrong shape would

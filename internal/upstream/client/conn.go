@@ -7,13 +7,13 @@ import (
 	"container/list"
 	"context"
 	"errors"
-	"fmt"
-	"gatehouse/internal/config"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream/transport"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/transport"
 )
 
 // Options say what to connect to. The callbacks must be set, and must not block.
@@ -128,7 +128,7 @@ func (c *Conn) roundTrip(ctx context.Context, req transport.Request) (mcp.Object
 		req.Memory.HoldResponse(res)
 		return res.Result, nil
 	case ctx.Err() != nil && errors.Is(err, transport.ErrNotSent):
-		return nil, fmt.Errorf("%w: %w", transport.ErrNotSent, context.Cause(ctx))
+		return nil, transport.NotSent(context.Cause(ctx))
 	case ctx.Err() != nil:
 		// To a modern HTTP server, hanging up has said it already.
 		if !c.modern || c.http == nil {

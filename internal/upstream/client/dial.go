@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
+
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/process"
 	"gatehouse/internal/upstream/transport"
-	"slices"
-	"time"
 )
 
 // patience is how long server/discover goes unanswered before initialize is

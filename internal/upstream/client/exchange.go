@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream/transport"
 	"slices"
 	"sync"
 	"time"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/transport"
 )
 
 // ErrTimeout means that the server was silent for the whole of the call's timeout.

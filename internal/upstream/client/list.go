@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/transport"
-	"time"
 )
 
 // Listing is everything that a server offers.

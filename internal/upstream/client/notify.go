@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream/transport"
 	"math/rand/v2"
 	"time"
+
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/transport"
 )
 
 // stray handles a message that the transport could not tie to a call.

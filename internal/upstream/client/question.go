@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
 	"slices"
 	"strconv"
 	"time"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
 )
 
 const (

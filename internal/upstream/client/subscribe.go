@@ -2,8 +2,9 @@ package client
 
 import (
 	"context"
-	"gatehouse/internal/mcp"
 	"strings"
+
+	"gatehouse/internal/mcp"
 )
 
 // watch is the one subscription to a resource that all its subscribers share.

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"gatehouse/internal/call"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream/transport"
 	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/upstream/transport"
 )
 
 // The gateway follows a server's task to its end itself, so that the late

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/mcp"
 	"io"
 	"net"
 	"net/http"
@@ -13,6 +12,8 @@ import (
 	"net/url"
 	"sync/atomic"
 	"time"
+
+	"gatehouse/internal/mcp"
 )
 
 // field is one HTTP header. Its name and value must already be valid.
@@ -78,11 +79,11 @@ func (e *endpoint) do(ctx context.Context, method string, fields []field, body *
 		_ = res.Body.Close()
 		next, err := e.sameOrigin(res.Header.Get("Location"))
 		if err != nil {
-			return nil, notSent(err)
+			return nil, NotSent(err)
 		}
 		e.url.Store(next)
 	}
-	return nil, notSent(errors.New("too many redirects"))
+	return nil, NotSent(errors.New("too many redirects"))
 }
 
 func statusError(res *http.Response) *StatusError {
@@ -131,7 +132,7 @@ func viaStandard(ctx context.Context, method string, u *url.URL, fields []field,
 		cancel()
 		// After a cancellation, the write may still be under way.
 		if !wrote.Load() && ctx.Err() == nil {
-			err = notSent(err)
+			err = NotSent(err)
 		}
 		return nil, err
 	}

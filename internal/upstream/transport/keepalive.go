@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"gatehouse/internal/mcp"
 	"io"
 	"math"
 	"net"
@@ -15,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"gatehouse/internal/mcp"
 )
 
 const (
@@ -51,7 +52,7 @@ func (k *keepAlive) send(ctx context.Context, method string, u *url.URL, fields 
 	addr := address(u)
 	c, err := k.get(ctx, addr)
 	if err != nil {
-		return nil, notSent(err)
+		return nil, NotSent(err)
 	}
 	detach := context.AfterFunc(ctx, c.abort)
 	if body == nil {
@@ -61,7 +62,7 @@ func (k *keepAlive) send(ctx context.Context, method string, u *url.URL, fields 
 	}
 	var res *http.Response
 	if err != nil {
-		err = notSent(err) // the server got less than the length that was announced
+		err = NotSent(err) // the server got less than the length that was announced
 	} else {
 		res, err = c.readResponse()
 	}

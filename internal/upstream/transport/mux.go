@@ -5,8 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/mcp"
 	"sync"
+
+	"gatehouse/internal/mcp"
 )
 
 // mux matches responses to requests where all of them share one stream.
@@ -89,7 +90,7 @@ func (m *mux) roundTrip(ctx context.Context, req Request, send func(context.Cont
 		return r.msg, r.err
 	}
 	if out.take(nil) {
-		return nil, notSent(err)
+		return nil, NotSent(err)
 	}
 	return nil, err
 }

@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/mcp"
 	"net/http"
+
+	"gatehouse/internal/mcp"
 )
 
 // SSE is the HTTP+SSE transport of 2024-11-05: everything from the server

@@ -5,10 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/mcp"
-	"gatehouse/internal/process"
 	"runtime"
 	"time"
+
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/process"
 )
 
 // Stdio is a server that runs as a child process.

@@ -6,10 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"gatehouse/internal/config"
-	"gatehouse/internal/mcp"
 	"net/http"
 	"strings"
+
+	"gatehouse/internal/config"
+	"gatehouse/internal/mcp"
 )
 
 // Transport is a way to one server.
@@ -48,14 +49,15 @@ type Options struct {
 var ErrNotSent = errors.New("not sent")
 
 // ErrSessionGone means that the server does not know the session any more.
-var ErrSessionGone = notSent(errors.New("the server has forgotten the session"))
+var ErrSessionGone = NotSent(errors.New("the server has forgotten the session"))
 
 type notSentError struct{ error }
 
 func (e notSentError) Unwrap() error      { return e.error }
 func (notSentError) Is(target error) bool { return target == ErrNotSent }
 
-func notSent(err error) error { return notSentError{err} }
+// NotSent marks err with ErrNotSent, and keeps its text.
+func NotSent(err error) error { return notSentError{err} }
 
 // InvalidError is a response that could not be read.
 type InvalidError struct {
