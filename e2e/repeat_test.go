@@ -84,3 +84,19 @@ func TestAServerThatComesBackWithSessionsIsNoLongerShared(t *testing.T) {
 	equal(t, "Bob's state", bob.call("s__get", "").text(), "")
 	equal(t, "Ana's state", ana.call("s__get", "").text(), "Ana's")
 }
+
+func TestARefusedSecondTryDoesNotHideThatTheFirstWentOut(t *testing.T) {
+	t.Parallel()
+	f := fake.New(fake.Options{Modern: true})
+	web := listen(t, meddle(f, func(w http.ResponseWriter, m gjson.Result) bool {
+		refuse := m.Get("method").String() == "tools/call" && f.Count("drop") > 0
+		if refuse {
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+		return refuse
+	}))
+	g := serve(t, everyone, serverBlock("s", `url = "`+web.URL+`/mcp"`, `tool "drop" { idempotent = true }`))
+	r := g.client(t, modern, "ana").call("s__drop", "")
+	equal(t, "denial", r.denial(), "unavailable")
+	lacks(t, r.text(), "Nothing was done")
+}

@@ -27,7 +27,7 @@ func unavailable(c *call.Call, err error) *call.Result {
 // so it goes to the audit log and not to the caller.
 func failure(ctx context.Context, c *call.Call, err error) *call.Result {
 	server := c.Target.Server
-	unsent := is[connectError](err) || errors.Is(err, transport.ErrNotSent)
+	unsent := isUnsent(err)
 	advice := "It is safe to try again."
 	if !unsent && !c.Target.Repeatable() {
 		advice = "It may have taken effect: check before you repeat it."

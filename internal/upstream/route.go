@@ -24,8 +24,11 @@ func (p *Pool) Handle(ctx context.Context, c *call.Call) *call.Result {
 		return p.subscribe(ctx, c)
 	}
 	body, err := p.attempt(ctx, c)
-	if worthAnotherTry(ctx, c, err) {
-		body, err = p.attempt(ctx, c)
+	if first := err; worthAnotherTry(ctx, c, first) {
+		// The caller must not hear that nothing was done if the first try went out.
+		if body, err = p.attempt(ctx, c); isUnsent(err) && !isUnsent(first) {
+			err = first
+		}
 	}
 	if err != nil {
 		return failure(ctx, c, err)
@@ -86,6 +89,8 @@ func isLost(ctx context.Context, err error) bool {
 		!is[*client.ForbiddenError](err) && !is[*call.PeerError](err) &&
 		!errors.Is(err, client.ErrTimeout) && !errors.Is(err, client.ErrUnanswered) && !errors.Is(err, client.ErrTaskCancelled)
 }
+
+func isUnsent(err error) bool { return is[connectError](err) || errors.Is(err, transport.ErrNotSent) }
 
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)

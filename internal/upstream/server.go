@@ -174,7 +174,7 @@ func (s *server) keepListed() {
 		if due {
 			if err := s.listOnce(remote); err == nil {
 				failures = 0
-			} else if failures++; s.life.Err() == nil {
+			} else if failures++; failures == 1 && s.life.Err() == nil {
 				s.rememberFailure()
 			}
 			s.noteAttempt()
@@ -223,7 +223,7 @@ func (s *server) listOnce(stay bool) error {
 
 // rememberFailure notes that the server was tried, so that no later start waits for it.
 func (s *server) rememberFailure() {
-	if !s.isSettled() && s.catalogFor(nil) == nil {
+	if s.catalogFor(nil) == nil {
 		s.remember(nil)
 	}
 }
