@@ -9,8 +9,11 @@ import (
 // rows orders the packages. Each may import only from rows before its own, and
 // from its own subpackages. A row may name packages that do not exist yet.
 var rows = [][]string{
-	{"mcp", "config", "redact", "telemetry"},
-	{"store/sql", "store/kv", "store/blob", "egress", "process", "datadir"},
+	{"mcp", "telemetry"},
+	{"redact", "expr", "schema", "fields"},
+	{"egress"},
+	{"config"},
+	{"store/sql", "store/kv", "store/blob", "process", "datadir"},
 	{"call", "sandbox", "search"},
 	{"auth", "audit"},
 	{"upstream", "model"},
