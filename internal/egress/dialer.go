@@ -104,7 +104,7 @@ func race(ctx context.Context, addrs []netip.Addr, port uint16) (net.Conn, error
 	for started := 0; len(errs) < len(addrs); {
 		if started < len(addrs) {
 			go func(address string) {
-				conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+				conn, err := (&net.Dialer{Control: tune}).DialContext(ctx, "tcp", address)
 				select {
 				case attempts <- attempt{conn, err}:
 				case <-ctx.Done():

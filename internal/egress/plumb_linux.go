@@ -1,11 +1,13 @@
 package egress
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
 	"slices"
+	"syscall"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -78,16 +80,28 @@ func claimEveryAddress() (hasIPv6 bool, err error) {
 	if err := netlink.AddrAdd(lo, dummy); err != nil {
 		return false, fmt.Errorf("add address: %w", err)
 	}
-	claim := func(zero net.IP) error {
-		return netlink.RouteAdd(&netlink.Route{
-			LinkIndex: loopbackIndex, Dst: &net.IPNet{IP: zero, Mask: net.CIDRMask(0, len(zero)*8)},
-			Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST,
+	claim := func(ip net.IP, bits int) error {
+		return netlink.RouteReplace(&netlink.Route{
+			LinkIndex: loopbackIndex, Dst: &net.IPNet{IP: ip, Mask: net.CIDRMask(bits, len(ip)*8)},
+			Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST, Congctl: unpaced,
 		})
 	}
-	if err := claim(net.IPv4zero.To4()); err != nil {
+	if err := errors.Join(claim(net.IPv4zero.To4(), 0), claim(loopbacks[0].AsSlice(), 32)); err != nil {
 		return false, fmt.Errorf("add route: %w", err)
 	}
-	return claim(net.IPv6zero) == nil, nil
+	return claim(net.IPv6zero, 0) == nil, nil
+}
+
+// unpaced is the congestion control for traffic that never meets a wire. Where
+// BBR is the default, its pacing would cost half of the throughput.
+const unpaced = "reno"
+
+// tune prepares a socket that is about to be dialled.
+func tune(_, address string, conn syscall.RawConn) error {
+	if to, _ := netip.ParseAddrPort(address); !to.Addr().IsLoopback() {
+		return nil
+	}
+	return conn.Control(func(fd uintptr) { _ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, unpaced) })
 }
 
 func listen(fd int, dualStack bool, port int) error {

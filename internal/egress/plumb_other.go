@@ -5,11 +5,14 @@ package egress
 import (
 	"errors"
 	"os"
+	"syscall"
 )
 
 var errNoNamespaces = errors.New("network namespaces need Linux: use ServeProxy")
 
 type witness struct{}
+
+func tune(string, string, syscall.RawConn) error { return nil }
 
 // Plumb needs Linux.
 func Plumb(Plan) ([]*os.File, error) { return nil, errNoNamespaces }
