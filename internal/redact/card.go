@@ -13,18 +13,18 @@ func card(t []byte, r *run, context *lazyCues) int {
 		}
 		usual := n == 1
 		if n > 1 {
-			if separator := r.separatedBy(0, n); separator != ' ' && separator != '-' && (separator != '.' || r.shape(n) != 0x4444) {
+			if separator := r.separatedBy(n); separator != ' ' && separator != '-' && (separator != '.' || r.shape(n) != 0x4444) {
 				continue
 			}
 			switch r.shape(n) {
 			case 0x4444, 0x465, 0x464, 0x44443, 0x4443, 0x4442, 0x44441, 0x4333, 0x445, 0x6d:
-				usual = true
+				usual = !r.inTable(t, n, 2)
 			}
 		}
 		switch issued := issuance(number); {
 		case usual && (issued == common || issued == rare && n > 1):
 			return end
-		case usual && issued == likeAnID && (n > 1 || context.get()&cueOther == 0):
+		case usual && issued == likeAnID && (n > 1 || context.get()&cueOther == 0 && at(t, r.start-1) != '-'):
 			return end
 		case issued != never && context.get()&cueCard != 0:
 			return end

@@ -122,4 +122,10 @@ const ones, tops = 0x0101010101010101, 0x8080808080808080
 // zeroBytes sets the top bit of the first byte of w that is zero, and perhaps of later ones.
 func zeroBytes(w uint64) uint64 { return (w - ones) &^ w & tops }
 
+// equalBytes sets the top bit of exactly those bytes of w that equal c.
+func equalBytes(w uint64, c byte) uint64 {
+	w ^= ones * uint64(c)
+	return ^(w&^tops + ones*0x7f | w) & tops
+}
+
 func load(t []byte) uint64 { return binary.LittleEndian.Uint64(t) }

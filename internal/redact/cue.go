@@ -20,7 +20,7 @@ const (
 	cueAdjacent     // no word but fillers lies between the cue and the number
 
 	// nearestOnly are the cues that count only from the nearest word that is no filler.
-	nearestOnly = cueOther | cueAt | cueAddress | cueLine
+	nearestOnly = cueOther | cueAt | cueAddress | cueVersion | cueLine
 )
 
 func cuesOfWord(word []byte) cue {
@@ -33,9 +33,9 @@ func cuesOfWord(word []byte) cue {
 	}
 	switch string(buffer[:len(word)]) {
 	case "phone", "phones", "telephone", "tel", "mobile", "mobiles", "mob", "cell", "cellphone", "fax", "landline", "hotline", "msisdn",
-		"whatsapp", "phonenumber", "mobilephone", "telefon", "telefono", "telefone", "telefoon", "celular", "ph":
+		"whatsapp", "phonenumber", "mobilephone", "telefon", "telefono", "telefone", "telefoon", "celular":
 		return cuePhone
-	case "call", "called", "calling", "dial", "ring", "reach", "reached", "contact", "sms", "text", "voicemail":
+	case "call", "called", "calling", "dial", "ring", "reach", "reached", "contact", "sms", "voicemail":
 		return cueCall
 	case "office", "home", "work", "desk", "direct":
 		return cueLine
@@ -125,8 +125,8 @@ func (s *scanner) cuesOfLabel() cue {
 }
 
 func (s *scanner) cuesOfName(name []byte) cue {
-	if bytes.IndexByte(name, '\\') >= 0 {
-		name = s.decode(name[max(0, len(name)-96):], nextNested)
+	if name = name[max(0, len(name)-nameTail):]; bytes.IndexByte(name, '\\') >= 0 {
+		name = s.decode(name, nextNested)
 		s.held--
 	}
 	cues, _ := readCues(name, skipBack(name, len(name), digit)) // "phone2"

@@ -13,13 +13,21 @@ type decoding func(t []byte, from int) (start, end int, r rune)
 
 // decode returns t decoded, in a buffer that is the caller's until it lowers s.held.
 func (s *scanner) decode(t []byte, next decoding) []byte {
+	return s.hold(appendDecoded(s.spare(), t, next))
+}
+
+// spare returns an empty buffer, to be filled and then passed to hold.
+func (s *scanner) spare() []byte {
 	if s.held == len(s.buffers) {
 		s.buffers = append(s.buffers, nil)
 	}
-	decoded := appendDecoded(s.buffers[s.held][:0], t, next)
-	s.buffers[s.held] = decoded
+	return s.buffers[s.held][:0]
+}
+
+func (s *scanner) hold(buffer []byte) []byte {
+	s.buffers[s.held] = buffer
 	s.held++
-	return decoded
+	return buffer
 }
 
 func appendDecoded(dst, t []byte, next decoding) []byte {
@@ -58,19 +66,6 @@ func restore(found []span, t []byte, next decoding) {
 }
 
 var simpleEscapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
-
-// nextEscape decodes the content of one JSON string.
-func nextEscape(t []byte, from int) (start, end int, r rune) {
-	for start = indexEither(t, from, '\\', '\\'); start < len(t); start = indexEither(t, start+1, '\\', '\\') {
-		if c := simpleEscapes[at(t, start+1)]; c != 0 {
-			return start, start + 2, rune(c)
-		}
-		if r, end = unicodeEscape(t, start+1); r >= 0 {
-			return start, end, r
-		}
-	}
-	return start, start, 0
-}
 
 // nextNested decodes escapes however many times they were escaped again. It
 // leaves escaped quotes, whose backslashes tell which string they end.

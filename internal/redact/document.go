@@ -1,17 +1,26 @@
 package redact
 
-import (
-	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
-)
-
 // label holds the member names that say what a value is, as they were written.
 type label struct {
 	name   []byte // of the value, or of the array that it is in
 	parent []byte // of the object that the member is in
 	isName bool   // the text is itself a member name
 }
+
+// within returns the label of a value in the document that l labels.
+func (l label) within(v []byte, name, parent extent) label {
+	if name.end > 0 {
+		l.name, l.parent = name.in(v), parent.in(v)
+	}
+	return l
+}
+
+// maxNesting is the most open objects and arrays that the JSON parser allows.
+const maxNesting = 10_000
+
+// nameTail is how much of a name is read for its meaning. One name labels every
+// element of an array, so reading it must take constant time.
+const nameTail = 128
 
 // extent is a range of a document. Unlike a slice, it does not keep the
 // document alive from the pool.
@@ -90,82 +99,35 @@ func (s *scanner) tokens(v []byte, stop, depth, base int) bool {
 				continue
 			}
 		}
-		if s.label = (label{name: name.in(v), parent: parent.in(v), isName: outer.isName}); name.end == 0 {
-			s.label = outer
-		}
+		end := i + 1
 		switch c {
 		case '{', '[':
-			s.frames = append(s.frames, frame{object: c == '{', name: name, parent: parent, members: len(s.members)})
-			wantName, afterValue = c == '{', false
-			i++
-		case '"':
-			end, escaped := stringEnd(v, i+1)
-			s.string(v, extent{i + 1, end}, escaped, depth, s.Kinds&Secret != 0 && name.end > 0)
-			i = end + 1
-		default:
-			end := literalEnd(v, i)
-			if end == i {
+			if len(s.frames)-base == maxNesting {
 				return false
 			}
-			s.number(v, i, end)
-			i = end
+			s.frames = append(s.frames, frame{object: c == '{', name: name, parent: parent, members: len(s.members)})
+			wantName, afterValue = c == '{', false
+		case '"':
+			var escaped, quiet bool
+			end, escaped, quiet = s.readString(v, i+1)
+			named := s.Kinds&Secret != 0 && name.end > 0 && mayBeSecretName(name.in(v))
+			if !quiet || named {
+				s.label = outer.within(v, name, parent)
+				s.string(v, extent{i + 1, end}, escaped, depth, named)
+			}
+			end++
+		default:
+			if end = literalEnd(v, i); end == i {
+				return false
+			}
+			if end-i >= shortestFinding {
+				s.label = outer.within(v, name, parent)
+				s.number(v, i, end)
+			}
 		}
+		i = end
 	}
 	return true
-}
-
-// string scans the content of a string, which may be masked whole for its name.
-func (s *scanner) string(v []byte, e extent, escaped bool, depth int, named bool) {
-	raw, first := e.in(v), len(s.found)
-	t := raw
-	if escaped {
-		t = s.decode(raw, nextEscape)
-	}
-	if named && s.namesSecret(s.label.name, t) {
-		s.wholeSecret(t)
-	} else if len(t) >= shortestFinding || len(s.Patterns) > 0 {
-		s.text(t, depth+1)
-	}
-	if escaped {
-		s.held--
-		restore(s.found[first:], raw, nextEscape)
-	}
-	for i := first; i < len(s.found); i++ {
-		f := &s.found[i]
-		f.start, f.end = f.start+e.start, f.end+e.start
-		if f.mask[0] != '[' {
-			f.mask = escaper.Replace(f.mask)
-		}
-	}
-}
-
-// shortestFinding is the length of the shortest email address and credential.
-const shortestFinding = 6
-
-var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-
-func quoted(mask string) string { return `"` + mask + `"` }
-
-// wholeSecret masks all of t, with a JSON string if t is a JSON document.
-func (s *scanner) wholeSecret(t []byte) {
-	first, mask := len(s.found), Secret.mask()
-	if start, end := s.nextOwnMask(t, 0); end-start == len(t) || start == 1 && end == len(t)-1 && t[0] == '"' && t[end] == '"' {
-		return
-	}
-	s.found = append(s.found[:first], span{0, len(t), mask})
-	if opensDocument(t) && jsontext.Value(t).IsValid() {
-		s.found[first].mask = quoted(mask)
-	}
-}
-
-// stringEnd returns the closing quote of the string whose content starts at i, or len(v).
-func stringEnd(v []byte, i int) (end int, escaped bool) {
-	for {
-		if i = indexEither(v, i, '"', '\\'); i == len(v) || v[i] == '"' {
-			return i, escaped
-		}
-		i, escaped = i+2, true
-	}
 }
 
 // literalEnd returns the end of the number, true, false or null at i, or i.

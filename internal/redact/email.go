@@ -88,6 +88,9 @@ func topLevel(label []byte) int {
 	if n < 2 || is(label, n, digit) && skip(label, n, digit)-n < 7 {
 		return 0
 	}
+	if n > 3 && classesIn(label[:n])&letter == letter { // m.Path@m.Version
+		return 0
+	}
 	switch string(label[:n]) {
 	case "png", "jpg", "jpeg", "gif", "svg", "webp", "avif", "ico", "js", "mjs", "cjs", "jsx", "ts", "tsx", "css", "html",
 		"json", "yaml", "yml", "go", "txt", "log", "tgz", "gz", "tar", "patch", "lock", "service", "socket", "timer", "target":

@@ -15,7 +15,7 @@ func ssn(t []byte, r *run, context *lazyCues) int {
 	if area := decimal(number[:3]); area == 0 || area == 666 || area >= 900 || decimal(number[3:5]) == 0 || decimal(number[5:]) == 0 {
 		return 0
 	}
-	if n == 3 && r.separatedBy(0, n) == '-' || context.get()&cueSSN != 0 {
+	if n == 3 && r.separatedBy(n) == '-' || context.get()&cueSSN != 0 {
 		return end
 	}
 	return 0

@@ -1,5 +1,7 @@
 package redact
 
+import "bytes"
+
 // ipv4 returns the end of the address that the run starts with, or 0.
 func (s *scanner) ipv4(t []byte, r *run) int {
 	if r.count < 4 || r.plus {
@@ -39,14 +41,29 @@ func namesRelease(t []byte, start, end int, octets [4]int) bool {
 		product := skipBack(t, start-1, letter)
 		return is(t, product, upper) && at(t, product-1) != '/'
 	}
+	// Public resolvers such as 8.8.4.4 are the addresses in use that look like headings.
+	small := octets[0] != 10 && max(octets[0], octets[1], octets[2], octets[3]) < 40 && (octets[0] != octets[1] || octets[2] != octets[3])
+	if small && isCitation(t, start) {
+		return true
+	}
 	if octets[0] >= 10 {
 		return false
 	}
 	before := at(t, start-1)
-	small := max(octets[1], octets[2], octets[3]) < 40 && (octets[0] != octets[1] || octets[2] != octets[3])
 	return before == '-' || before == '_' || before == '^' || before == '~' || hasAt(t, start-2, "==") || hasAt(t, start-2, ">=") ||
 		small && (before == '@' || before == '#' || is(t, end, dash) && is(t, end+1, letter) ||
 			(at(t, end) == ' ' && is(t, end+1, upper) && is(t, end+2, lower)))
+}
+
+// isCitation reports whether t[i] opens a comment or follows the name of a standard.
+func isCitation(t []byte, i int) bool {
+	before := t[max(0, i-32):i]
+	for _, mark := range [...]string{"RFC", "§", "ection", "ISO", "IEEE"} {
+		if bytes.Contains(before, []byte(mark)) {
+			return true
+		}
+	}
+	return hasAt(t, i-3, "// ") || hasAt(t, i-3, "## ")
 }
 
 // ipv6 examines the hexadecimal digits and colons around a colon.
@@ -67,11 +84,12 @@ func (s *scanner) ipv6(t []byte, colon int) int {
 		end, groups = next, groups+1
 		if hasAt(t, end, "::") && !compressed {
 			end, compressed = end+2, true
-		} else if groups < 8 && at(t, end) == ':' && is(t, end+1, hex) {
-			end++
-		} else {
+			continue
+		}
+		if groups == 8 || at(t, end) != ':' || !is(t, end+1, hex) {
 			break
 		}
+		end++
 	}
 	if at(t, end) == '.' && is(t, end+1, digit) && (compressed || groups == 7) { // ends in an IPv4 address
 		end, groups = skipBack(t, skip(t, end, digit|dot), dot), groups+1
@@ -85,7 +103,8 @@ func (s *scanner) ipv6(t []byte, colon int) int {
 	if is(t, end, alnum|underscore) {
 		return colon
 	}
-	if groups == 8 && !compressed || compressed && groups < 8 && isUnicast(t[start:end], groups) {
+	isMask := hasFoldAt(t, start, "ffff:")
+	if groups == 8 && !compressed && !isMask || compressed && groups < 8 && isUnicast(t[start:end], groups) {
 		s.add(IP, start, end)
 		return end
 	}

@@ -68,17 +68,25 @@ func HasMask(v []byte) bool {
 	if !escapesAny(v, &maskCharacters) {
 		return false
 	}
-	for range maxDepth {
-		decoded := appendDecoded(nil, v, nextNested)
-		if start, _ := nextMask(decoded, 0); start < len(decoded) {
-			return true
+	s := newScanner(Rules{})
+	defer s.release()
+	s.largest = max(s.largest, len(v))
+	found := false
+	for depth := 0; depth <= maxDepth && !found; depth++ {
+		var decoded []byte
+		if depth < maxDepth {
+			decoded = s.hold(unescape(s.spare(), v))
+		} else {
+			decoded = s.decode(v, nextNested)
 		}
 		if len(decoded) == len(v) {
 			break
 		}
-		v = decoded
+		start, _ := nextMask(decoded, 0)
+		v, found = decoded, start < len(decoded)
 	}
-	return false
+	s.held = 0
+	return found
 }
 
 var maskCharacters = escapeAlphabet("[:_]")

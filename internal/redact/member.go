@@ -10,10 +10,12 @@ type member struct{ name, found extent }
 
 // memberName scans the name whose opening quote is at i, and returns its content.
 func (s *scanner) memberName(v []byte, i, depth int) extent {
-	end, escaped := stringEnd(v, i+1)
+	end, escaped, quiet := s.readString(v, i+1)
 	name, first := extent{i + 1, end}, len(s.found)
-	s.label = label{isName: true}
-	s.string(v, name, escaped, depth, false)
+	if !quiet {
+		s.label = label{isName: true}
+		s.string(v, name, escaped, depth, false)
+	}
 	s.members = append(s.members, member{name, extent{first, len(s.found)}})
 	if len(s.found) > first {
 		s.frames[len(s.frames)-1].renamed = true
@@ -66,5 +68,5 @@ func numbered(mask string, n int) string {
 func (s *scanner) maskedName(v []byte, m member) string {
 	found := slices.Clone(s.found[m.found.start:m.found.end])
 	move(found, -m.name.start)
-	return string(appendDecoded(nil, replace(m.name.in(v), found), nextEscape))
+	return string(unescape(nil, replace(m.name.in(v), found)))
 }

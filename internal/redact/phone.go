@@ -18,7 +18,7 @@ func phone(t []byte, r *run, context *lazyCues) int {
 	}
 	number, end := r.number(n), phoneEnd(t, r.groups[n-1].end)
 	if len(number) < 7 || len(number) > 15 || end == 0 || n == 2 && r.groups[1].separator == '.' && !r.plus ||
-		n == 4 && r.separatedBy(0, n) == '.' && r.shape(n)&0xcccc == 0 && r.shape(n) != 0x2222 {
+		n == 4 && r.separatedBy(n) == '.' && r.shape(n)&0xcccc == 0 && r.shape(n) != 0x2222 {
 		return 0 // too short or long, a decimal, or like an IP address
 	}
 	cues := context.get()
@@ -73,7 +73,11 @@ func isPhoneForm(t []byte, r *run, n int, context *lazyCues) bool {
 	number, shape := r.number(n), r.shape(n)
 	if r.plus {
 		arithmetic := n == 1 && (is(t, r.start-1, alnum) || at(t, r.start-1) == ')' || at(t, r.start-1) == ']')
-		return !arithmetic && (n != 2 || r.groups[1].separator != '.') && isInternational(number, n > 1)
+		return !arithmetic && (n != 2 || r.groups[1].separator != '.') && (isInternational(number, n > 1) ||
+			shape == 0x134 && n == r.count && number[0] == '1') // without its area code
+	}
+	if n == 1 && len(number) != 11 {
+		return false
 	}
 	if before := at(t, r.start-1); before == '_' || before == '#' || before == '$' || before == '/' && context.s.phoneEnd != r.start-1 ||
 		before == '-' && !is(t, r.start-2, high) {
@@ -83,9 +87,9 @@ func isPhoneForm(t []byte, r *run, n int, context *lazyCues) bool {
 	var form bool
 	switch {
 	case isChineseMobile(number) && (n == 1 || shape == 0x344 || shape == 0x38) && r.groups[min(1, n-1)].separator != '.':
-		form = true
+		form = string(number[2:]) != "000000000"
 	case len(number) > 12 && isChineseMobile(bytes.TrimPrefix(bytes.TrimPrefix(number, []byte("00")), []byte("86"))):
-		form = n > 1 && r.groups[0].size() <= 4 && r.groups[1].separator != '.'
+		form = (n == 2 && shape&0xf == 11 || n == 4 && shape&0xfff == 0x344) && r.groups[1].separator != '.'
 	case n == 1:
 	case shape == 0x334: // North America
 		separator := r.groups[2].separator
@@ -99,16 +103,16 @@ func isPhoneForm(t []byte, r *run, n int, context *lazyCues) bool {
 		form = len(number) >= 9 && len(number) <= 12 && (area == 2 || area == 3 || area <= 5 && number[0] == '0') &&
 			r.groups[n-1].separator != '.' && !is(t, r.start-1, alnum)
 	case hasAt(number, 0, "00"):
-		form = n > 2 && r.groups[0].size() <= 5 && r.groups[0].size() >= 3 && r.groups[1].separator != '.' && isInternational(number[2:], true)
+		form = n > 2 && shape != 0x444 && r.groups[0].size() <= 5 && r.groups[0].size() >= 3 && r.groups[1].separator != '.' && isInternational(number[2:], true)
 	case number[0] == '0':
-		form = isNational(r, n)
+		form = isNational(r, n) && !r.inTable(t, n, 1) && (shape != 0x22222 || at(t, r.groups[n-1].end) != '-') // a MAC address
 	}
 	return form && context.get()&cueOther == 0
 }
 
 // isNational recognizes a trunk prefix, an area code and a subscriber's number.
 func isNational(r *run, n int) bool {
-	number, separator := r.number(n), r.separatedBy(0, n)
+	number, separator := r.number(n), r.separatedBy(n)
 	if area := r.groups[0].size(); len(number) < 10 || len(number) > 12 || area < 2 || area > 5 {
 		return false
 	}

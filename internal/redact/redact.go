@@ -1,7 +1,7 @@
 // Package redact masks secrets and personal data in text and in JSON.
 //
 // A scan takes JSON apart into strings and numbers (document.go), undoes the
-// escapes of each string (decode.go), and sweeps what is left once for all the
+// escapes of each string (unescape.go, decode.go), and sweeps what is left once for all the
 // kinds (sweep.go). Findings are mapped back to the bytes that arrived, and
 // only those bytes are replaced.
 package redact
@@ -45,7 +45,8 @@ func ParseKind(name string) (Kinds, bool) {
 func (k Kinds) mask() string { return kindMasks[bits.TrailingZeros16(uint16(k))] }
 
 // Rules says what to mask. The zero Rules masks nothing. Its methods may be
-// called concurrently, and masking their output again changes nothing.
+// called concurrently. Masking their output again changes nothing, unless each
+// mask uncovers a new match of a pattern, as with `\b\d`, more than eight times.
 type Rules struct {
 	Kinds       Kinds
 	Patterns    []*Pattern

@@ -29,8 +29,7 @@ type scanner struct {
 	Rules
 	found []span
 	cut   bool // the input is the start of something longer
-	// settled is whether each finding is a whole JSON value, whose mask cannot
-	// change how anything beside it reads.
+	// settled is whether a scan of the masked input would find nothing more.
 	settled bool
 	label   label // what the value being scanned is called
 
@@ -117,10 +116,22 @@ func (s *scanner) prose(t []byte) {
 	s.merge(first)
 	s.spareMasks(t, first)
 	for i := first; i < len(s.found); i++ {
-		f := &s.found[i]
-		s.settled = s.settled && f.end-f.start == len(t)
-		quoteIfNumber(t, f)
+		quoteIfNumber(t, &s.found[i])
 	}
+	if s.settled && len(s.found) > first && s.found[first].end-s.found[first].start < len(t) {
+		s.checkSettled(t, first)
+	}
+}
+
+// checkSettled scans t as it will be once masked, which spares a second pass
+// over all the text that had no findings.
+func (s *scanner) checkSettled(t []byte, first int) {
+	last := len(s.found)
+	masked := s.hold(appendMasked(s.spare(), t, s.found[first:]))
+	s.settled = false
+	s.text(masked, maxDepth)
+	s.settled, s.found = len(s.found) == last, s.found[:last]
+	s.held--
 }
 
 func (s *scanner) detect(t []byte) {

@@ -41,7 +41,10 @@ func move(found []span, by int) {
 
 // replace returns a copy of v with the findings masked.
 func replace(v []byte, found []span) []byte {
-	out := make([]byte, 0, shifted(len(v), found))
+	return appendMasked(make([]byte, 0, shifted(len(v), found)), v, found)
+}
+
+func appendMasked(out, v []byte, found []span) []byte {
 	at := 0
 	for _, f := range found {
 		out = append(append(out, v[at:f.start]...), f.mask...)

@@ -45,7 +45,7 @@ func escapeAlphabet(characters string) (a alphabet) {
 // \/. If not, a search for text made of them need not decode t. Encoders
 // rarely write such escapes, so this is tuned for text dense with the others.
 func escapesAny(t []byte, a *alphabet) bool {
-	const block = 256
+	const block = 1024
 	for i := 0; i < len(t); i += block {
 		next := bytes.IndexByte(t[i:], '\\')
 		if next < 0 {
@@ -53,31 +53,33 @@ func escapesAny(t []byte, a *alphabet) bool {
 		}
 		i += next
 		// The overlap keeps the whole of an escape in the block where it starts.
-		if b := t[i:min(len(t), i+block+8)]; mayEscapeASCII(b) && escapesAnyExactly(b, a) {
+		b := t[i:min(len(t), i+block+8)]
+		if (hasPair(b, 'u', '0') || a['/'] && hasPair(b, '\\', '/')) && escapesAnyExactly(b, a) {
 			return true
 		}
 	}
 	return false
 }
 
-// mayEscapeASCII looks for "u0" and `\/`, eight places at a time.
-func mayEscapeASCII(b []byte) bool {
-	if len(b) < 16 {
-		return true
+// hasPair looks for two adjacent bytes in eight places at a time, which beats
+// bytes.Contains when the first is common.
+func hasPair(b []byte, first, second byte) bool {
+	if bytes.IndexByte(b, second) < 0 {
+		return false
 	}
 	var found uint64
-	for rest := b; len(rest) >= 17; rest = rest[16:] {
-		found |= escapePairs(load(rest), load(rest[1:])) | escapePairs(load(rest[8:]), load(rest[9:]))
+	for firsts, seconds := ones*uint64(first), ones*uint64(second); len(b) > 32; b = b[32:] {
+		w := (*[33]byte)(b)
+		x0, x1 := (load(w[0:])^firsts)|(load(w[1:])^seconds), (load(w[8:])^firsts)|(load(w[9:])^seconds)
+		x2, x3 := (load(w[16:])^firsts)|(load(w[17:])^seconds), (load(w[24:])^firsts)|(load(w[25:])^seconds)
+		found |= (x0-ones)&^x0 | (x1-ones)&^x1 | (x2-ones)&^x2 | (x3-ones)&^x3
 	}
-	last := b[len(b)-16:]
-	found |= escapePairs(load(last), load(last[1:])) | escapePairs(load(last[8:]), load(last[8:])>>8)
+	for i := 1; i < len(b); i++ {
+		if b[i] == second && b[i-1] == first {
+			return true
+		}
+	}
 	return found&tops != 0
-}
-
-func escapePairs(first, second uint64) uint64 {
-	unicode := (first ^ ones*'u') | (second ^ ones*'0')
-	solidus := (first ^ ones*'\\') | (second ^ ones*'/')
-	return ((unicode - ones) | (solidus - ones)) &^ unicode
 }
 
 func escapesAnyExactly(b []byte, a *alphabet) bool {

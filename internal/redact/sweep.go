@@ -13,9 +13,11 @@ const (
 	onURL
 	onMember
 	onAssignment
+	onSyntax // a string ends, or may need decoding or taking apart
 	onPrefix // and every bit above it, among which the prefixes are shared out
 
-	triggerBits = 16
+	triggerBits  = 16
+	lastPosition = 3 * triggerBits
 )
 
 // mismatches has a bit clear if the byte fits that trigger at that position.
@@ -43,6 +45,7 @@ var mismatches = func() (table [256]uint64) {
 	allow(onURL, of(alnum), of(0, ':'), of(slash), of(slash))
 	allow(onMember, anything, anything, of(0, '"', '\''), of(0, ':'))
 	allow(onAssignment, of(letter), of(letter), of(letter), of(equals))
+	allow(onSyntax, anything, anything, anything, of(0, '"', '\\', '%', wideLead, '{', '['))
 	for i, f := range formats {
 		// Prefixes with the same first letter are neighbours, and share a bit
 		// without letting many other words through.
@@ -73,6 +76,12 @@ var triggersFor = func() (table [All + 1]uint16) {
 	return table
 }()
 
+// triggers returns the bits of the state that clear when a trigger of these kinds ends.
+func (k Kinds) triggers() uint64 { return uint64(triggersFor[k&All]) << lastPosition }
+
+// afterBoundary is the state at the start of a text, as if three zero bytes came before it.
+var afterBoundary = mismatches[0] | mismatches[0]<<triggerBits | mismatches[0]<<(2*triggerBits) | 0xffff<<lastPosition
+
 // nextTrigger returns the offset at which a wanted trigger ends, or len(t).
 // It is kept out of line so that its loop has the registers to itself.
 //
@@ -88,13 +97,12 @@ func nextTrigger(t []byte, i int, state, wanted uint64) (int, uint64) {
 
 // sweep finds the built-in kinds in decoded text.
 func (s *scanner) sweep(t []byte) {
-	const lastPosition = 3 * triggerBits
-	wanted := uint64(triggersFor[s.Kinds&All]) << lastPosition
+	wanted := s.Kinds.triggers()
 	// Each detector returns how far it has dealt with, and is not asked again
 	// before there. That keeps the sweep linear.
 	var done [onPrefix + 1]int
 	s.phoneEnd = 0
-	state := mismatches[0] | ^uint64(1<<triggerBits-1) // as if after a boundary
+	state := afterBoundary
 	for i := 0; ; i++ {
 		if i, state = nextTrigger(t, i, state, wanted); i >= len(t) {
 			return
