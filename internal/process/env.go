@@ -18,14 +18,14 @@ var systemPath = []string{"/usr/local/bin", "/usr/bin", "/bin"}
 // prepare finds the program and builds its environment, which holds what the
 // spec lists and a PATH, and nothing of the gateway's.
 func prepare(spec Spec) (launch, error) {
-	path, err := find(spec.Command[0], spec.Env["PATH"])
+	path, err := Find(spec.Command[0], spec.Env["PATH"])
 	if err != nil {
 		return launch{}, err
 	}
 	if _, err := os.Stat(spec.Dir); spec.Dir != "" && err != nil {
 		return launch{}, fmt.Errorf("enter its dir: %w", err)
 	}
-	l := launch{Path: path, Args: append([]string{path}, spec.Command[1:]...), Dir: spec.Dir}
+	l := launch{Path: path, Args: append([]string{path}, spec.Command[1:]...), Dir: spec.Dir, Extra: len(spec.ExtraFiles)}
 	for name, value := range spec.Env {
 		l.Env = append(l.Env, name+"="+value)
 	}
@@ -36,8 +36,9 @@ func prepare(spec Spec) (launch, error) {
 	return l, nil
 }
 
-// find looks on the PATH that the spec sets, then on the gateway's.
-func find(program, ownPath string) (string, error) {
+// Find returns the absolute path of a program. It looks on the PATH that the
+// server sets for itself, then on the gateway's.
+func Find(program, ownPath string) (string, error) {
 	for _, dir := range filepath.SplitList(ownPath) {
 		if filepath.IsAbs(dir) && !strings.Contains(program, "/") {
 			if path, err := exec.LookPath(filepath.Join(dir, program)); err == nil {

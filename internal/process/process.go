@@ -9,11 +9,11 @@
 package process
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -27,6 +27,8 @@ type Spec struct {
 	Env     map[string]string
 	Dir     string
 	Stderr  io.Writer
+	// ExtraFiles become descriptors 3 and up.
+	ExtraFiles []*os.File
 }
 
 // Process is a running server.
@@ -34,6 +36,7 @@ type Process struct {
 	Stdin  io.WriteCloser
 	Stdout io.ReadCloser
 
+	keeper   int
 	lifeline *os.File
 	done     chan struct{}
 	err      error
@@ -43,10 +46,11 @@ type Process struct {
 // keeper's own arguments and environment, where LD_PRELOAD or GODEBUG would
 // act on the keeper.
 type launch struct {
-	Path string
-	Args []string
-	Env  []string
-	Dir  string
+	Path  string
+	Args  []string
+	Env   []string
+	Dir   string
+	Extra int
 }
 
 // Start runs the command. The binary's main must call Keep first.
@@ -72,11 +76,11 @@ func Start(spec Spec) (*Process, error) {
 			return nil, fmt.Errorf("make pipe: %w", err)
 		}
 	}
-	widen(ours[0])
-	widen(ours[1])
+	Widen(ours[0])
+	Widen(ours[1])
 	keeper := &exec.Cmd{
 		Path: self, Args: []string{keeperName}, Env: []string{"GOMAXPROCS=1"},
-		Stdin: theirs[0], Stdout: theirs[1], Stderr: spec.Stderr, ExtraFiles: theirs[2:],
+		Stdin: theirs[0], Stdout: theirs[1], Stderr: spec.Stderr, ExtraFiles: slices.Concat(theirs[2:], spec.ExtraFiles),
 		// In a session of its own, a Ctrl-C meant for the gateway does not
 		// reach the server before its calls have drained.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
@@ -86,7 +90,7 @@ func Start(spec Spec) (*Process, error) {
 		closeAll(ours[:])
 		return nil, fmt.Errorf("start keeper: %w", err)
 	}
-	p := &Process{Stdin: ours[0], Stdout: ours[1], lifeline: ours[2], done: make(chan struct{})}
+	p := &Process{Stdin: ours[0], Stdout: ours[1], keeper: keeper.Process.Pid, lifeline: ours[2], done: make(chan struct{})}
 	go p.wait(keeper, ours[3])
 	if err := json.MarshalWrite(p.lifeline, l); err != nil {
 		p.Stop()
@@ -110,15 +114,17 @@ func (p *Process) wait(keeper *exec.Cmd, report *os.File) {
 	if _, err := fmt.Sscan(first, &pid); ending == "" && err == nil && pid > 0 {
 		_ = syscall.Kill(-pid, syscall.SIGKILL) // someone killed the keeper
 	}
-	if err := keeper.Wait(); ending == "" {
-		ending = fmt.Sprintf("lost its keeper (%v)", err)
+	exit := &Exit{}
+	if err := keeper.Wait(); json.Unmarshal([]byte(ending), exit) != nil {
+		exit = &Exit{Code: -1, Trouble: fmt.Sprintf("lost its keeper (%v)", err)}
 	}
 	closeAll([]*os.File{report, p.lifeline})
-	p.err = errors.New(ending)
+	p.err = exit
 	close(p.done)
 }
 
-// Wait blocks until the whole tree has ended, and says how the server did.
+// Wait blocks until the whole tree has ended, and says how the server did. The
+// error is always an *Exit.
 func (p *Process) Wait() error {
 	<-p.done
 	return p.err
@@ -131,3 +137,12 @@ func (p *Process) Stop() {
 	_ = p.lifeline.Close()
 	<-p.done
 }
+
+// Kill ends the tree at once. It returns when the tree is gone.
+func (p *Process) Kill() {
+	_, _ = p.lifeline.Write([]byte{KillOrder})
+	p.Stop()
+}
+
+// Keeper is the pid of the process that the server's tree descends from.
+func (p *Process) Keeper() int { return p.keeper }
