@@ -94,6 +94,8 @@ func TestOnlyPublicOrListedAddressesPassTheCheck(t *testing.T) {
 		{"a.test:80", "9.9.9.9 9.9.9.8 2620:fe::fe", "[9.9.9.9 2620:fe::fe 9.9.9.8]"},
 		{"a.test:80 10.0.0.1:81", "10.0.0.1", `network = ["a.test:80", "10.0.0.1:80"]`},
 		{"public", "169.254.169.254", `network = ["a.test:80", "169.254.169.254:80"]`},
+		{"public", "9.9.9.1", `network = ["a.test:80", "9.9.9.1:80"]`},
+		{"a.test:80", "9.9.9.1", "[9.9.9.1]"},
 		{"public", "::1", `network = ["a.test:80", "localhost:80"]`},
 	} {
 		d := Dialer{Allow: allow(strings.Fields(c.entries)...), Lookup: func(context.Context, string) (found []netip.Addr, _ error) {
@@ -102,6 +104,7 @@ func TestOnlyPublicOrListedAddressesPassTheCheck(t *testing.T) {
 			}
 			return found, nil
 		}}
+		d.own = func(addr netip.Addr) bool { return addr.String() == "9.9.9.1" }
 		passed, err := d.check(t.Context(), target{name: "a.test", port: 80})
 		got := fmt.Sprint(passed)
 		if denial, ok := errors.AsType[Denial](err); ok {

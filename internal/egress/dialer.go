@@ -25,6 +25,8 @@ type Dialer struct {
 	Allow Allowlist
 	// Lookup replaces the system's resolver.
 	Lookup func(ctx context.Context, name string) ([]netip.Addr, error)
+
+	own func(netip.Addr) bool // replaces isOwn in tests
 }
 
 // DialContext fits http.Transport. A refusal is returned as a Denial.
@@ -60,16 +62,44 @@ func (d Dialer) check(ctx context.Context, t target) ([]netip.Addr, error) {
 	}
 	var passed []netip.Addr
 	for _, addr := range found {
-		addr = addr.Unmap()
-		if Classify(addr) == Public || d.Allow.on(t.port, func(r rule) bool { return r.admitsLiteral(addr) }) {
-			passed = append(passed, addr)
+		if d.objection(t, addr.Unmap()) == "" {
+			passed = append(passed, addr.Unmap())
 		}
 	}
-	if len(passed) == 0 {
-		reason := fmt.Sprintf("it resolves to the %s address %s, which is not listed", Classify(found[0]), found[0].Unmap())
-		return nil, t.denial(reason, t, literalTarget(found[0], t.port))
+	if len(passed) > 0 {
+		return alternate(passed), nil
 	}
-	return alternate(passed), nil
+	reason := d.objection(t, found[0].Unmap())
+	if t.name == "" {
+		return nil, t.denial(reason, t)
+	}
+	return nil, t.denial(reason, t, literalTarget(found[0], t.port))
+}
+
+// objection says why an allowed target may not be reached at addr, if it may not.
+func (d Dialer) objection(t target, addr netip.Addr) string {
+	own := isOwn
+	if d.own != nil {
+		own = d.own
+	}
+	switch class := Classify(addr); {
+	case d.Allow.on(t.port, func(r rule) bool { return r.prefix.Bits() > 0 && r.admitsLiteral(addr) }):
+		return ""
+	case class != Public:
+		return fmt.Sprintf("it resolves to the %s address %s, which is not listed", class, addr)
+	case !d.Allow.on(t.port, func(r rule) bool { return r.name != "" && matches(r.name, t.name) }) && own(addr):
+		// A connection from here would get behind the machine's firewall.
+		return fmt.Sprintf("%s is this machine's own address, which is not listed", addr)
+	}
+	return ""
+}
+
+func isOwn(addr netip.Addr) bool {
+	interfaces, _ := net.InterfaceAddrs()
+	return slices.ContainsFunc(interfaces, func(a net.Addr) bool {
+		network, ok := a.(*net.IPNet)
+		return ok && network.IP.Equal(addr.AsSlice())
+	})
 }
 
 func (d Dialer) resolve(ctx context.Context, t target) ([]netip.Addr, error) {

@@ -22,7 +22,7 @@ import (
 const maxConnections = 512
 
 // Hostname is the name that a sandbox should give itself. It resolves there.
-const Hostname = "gatehouse"
+const Hostname = "sandbox"
 
 // resolverAddr is where a sandbox's DNS queries are answered.
 const resolverAddr = "127.0.0.53"

@@ -30,7 +30,8 @@ func plumber() {
 	if err := json.Unmarshal([]byte(os.Args[1]), &plan); err != nil {
 		panic(err)
 	}
-	fd := int(must(Plumb(plan))[0].Fd())
+	parcel := must(Plumb(plan))[0]
+	fd := must(unix.Dup(int(parcel.Fd())))
 	for order := make([]byte, 2); ; fd = must(unix.Socket(int(order[0]), int(order[1])|unix.SOCK_NONBLOCK, 0)) {
 		_ = unix.Sendmsg(3, order, unix.UnixRights(fd), nil, 0)
 		_ = unix.Close(fd)
