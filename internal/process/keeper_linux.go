@@ -17,7 +17,11 @@ func executable() (string, error) { return "/proc/self/exe", nil }
 // ends, so that a daemon that left the process group is still found.
 func AdoptOrphans() (*syscall.SysProcAttr, error) {
 	runtime.LockOSThread() // Pdeathsig follows the thread that forked
-	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	attr := &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if os.Getpid() == 1 { // it adopts them already, and gVisor may not know the request
+		return attr, nil
+	}
+	return attr, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 }
 
 func children() []int { return Family()[os.Getpid()] }

@@ -51,7 +51,8 @@ type Spec struct {
 	Stderr io.Writer
 
 	Isolation Isolation
-	// Image is an OCI image to run under podman or Docker. Command may then be empty.
+	// Image is an OCI image to run under podman or Docker. Command may then be
+	// empty. It replaces the image's entry point, unless it starts with a flag.
 	Image string
 
 	// Read and Write are absolute host paths, seen at the same paths inside.
@@ -85,6 +86,10 @@ type Spec struct {
 	// Denied is told what the sandbox refused. It must not block, and may be
 	// called from several goroutines.
 	Denied func(Denial)
+
+	// Tests set these to stand in for a lesser host: see jail.Plan.MaxABI.
+	maxABI    int
+	noCgroups bool
 }
 
 // settled checks the spec and fills in its defaults.
@@ -102,8 +107,10 @@ func (s Spec) settled() (Spec, error) {
 		return s, errors.New("no command")
 	case s.Memory < 0 || s.CPUs < 0 || s.Processes < 0:
 		return s, errors.New("a limit is negative")
-	case s.Image != "" && (s.Isolation == None || s.Isolation == Landlock || s.Code):
+	case s.Image != "" && (s.Isolation != Native || s.Code):
 		return s, errors.New("an image is confined by its container engine: leave isolation unset")
+	case s.Isolation == None && len(s.Network.Credentials) > 0:
+		return s, errors.New(`isolation "none" has no gate to put a credential in at: pass it in env, or confine the server`)
 	case s.Isolation == Landlock && !s.Network.IsZero():
 		return s, errors.New(`isolation "landlock" cannot hold an allowlist of hosts: remove the network, or use "native"`)
 	}

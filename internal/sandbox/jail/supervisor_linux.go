@@ -1,0 +1,98 @@
+package jail
+
+import (
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"gatehouse/internal/process"
+	"gatehouse/internal/sandbox/seccomp"
+)
+
+// maxReports bounds what one sandbox can make its init remember and send.
+const maxReports = 256
+
+// supervisor answers the calls that the filter does not allow by itself.
+// Allowed calls never come here, so reporting costs them nothing.
+type supervisor struct {
+	*jail
+	listener seccomp.Listener
+	launcher int  // the thread that forks the program
+	executed bool // the program has been started
+
+	mu       sync.Mutex
+	reported map[Event]bool
+}
+
+func newSupervisor(j *jail, launcher int) *supervisor {
+	return &supervisor{jail: j, launcher: launcher, reported: map[Event]bool{}}
+}
+
+func (s *supervisor) serve(listeners <-chan seccomp.Listener) {
+	s.listener = <-listeners
+	defer func() { _ = unix.Close(int(s.listener)) }() // waiting calls then fail
+	connects := make(chan seccomp.Call, 1024)
+	if s.Filter.AskConnect {
+		for range 3 { // a connect can block, and each takes a thread while it does
+			go s.serveConnects(connects)
+		}
+	}
+	for {
+		call, err := s.listener.Next()
+		if err != nil {
+			return
+		}
+		switch name := seccomp.Name(call.Number); {
+		case int(call.Thread) == s.launcher:
+			s.listener.Allow(call)
+		case name == "execve" && !s.executed:
+			s.executed = s.listener.Allow(call)
+		case name == "connect":
+			select {
+			case connects <- call:
+			default:
+				s.listener.Answer(call, unix.EAGAIN)
+			}
+		case s.Filter.AskSignal && isSignal(name) && staysInside(name, int(int32(call.Args[0]))):
+			s.listener.Allow(call)
+		default:
+			s.report(Event{Syscall: name})
+			s.listener.Answer(call, unix.EPERM)
+		}
+	}
+}
+
+// report tells the gateway of each refusal once, before the program learns of it.
+func (s *supervisor) report(e Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.reported[e] && len(s.reported) < maxReports {
+		s.reported[e] = true
+		_ = s.link.Send(e)
+	}
+}
+
+func isSignal(name string) bool {
+	return name == "kill" || name == "tkill" || name == "tgkill" || name == "rt_sigqueueinfo" || name == "rt_tgsigqueueinfo"
+}
+
+// staysInside reports whether a signal's target descends from this init. A
+// group counts as its leader. The init has a session of its own, so no process
+// inside can have joined a group outside.
+func staysInside(name string, target int) bool {
+	switch {
+	case target == -1:
+		return false
+	case target == 0:
+		return name == "kill"
+	case target < 0:
+		target = -target
+	}
+	for range 1024 {
+		if target = process.Parent(target); target == os.Getpid() || target <= 1 {
+			break
+		}
+	}
+	return target == os.Getpid()
+}

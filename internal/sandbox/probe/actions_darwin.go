@@ -1,0 +1,3 @@
+package probe
+
+func tryOnPlatform(action string) (string, error) { panic("unknown action " + action) }
