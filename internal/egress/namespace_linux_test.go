@@ -105,7 +105,9 @@ func (n *namespace) exchange(address, text string) (string, error) {
 		return "", err
 	}
 	defer conn.Close()
-	_, _ = conn.Write([]byte(text))
+	if _, err := conn.Write([]byte(text)); err != nil {
+		return "", err
+	}
 	closeWrite(conn)
 	return readAll(conn)
 }
