@@ -190,3 +190,11 @@ func Marshal(v any) Raw {
 	}
 	return b
 }
+
+// Canonical returns a valid value with its members sorted and no white space.
+// Numbers keep their digits, so values that differ stay different.
+func Canonical(v Raw) Raw {
+	canonical := v.Clone()
+	_ = canonical.Format(jsontext.ReorderRawObjects(true), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)) // it was parsed already
+	return canonical
+}
