@@ -23,19 +23,21 @@ type load struct {
 	era             string
 	size, conns     int
 	mixedText, asks bool
+	order           bool
 }
 
 // client is one connection, with one call at a time.
 type client struct {
-	conn    net.Conn
-	r       *bufio.Reader
-	head    string
-	header  fasthttp.ResponseHeader
-	body    bytes.Buffer // kept, since fasthttp's pools adapt to the last size measured and would slow the next
-	request []byte       // the whole HTTP request, stamped afresh for each call
-	id      []byte       // places in it
-	text    []byte
-	next    int64
+	conn           net.Conn
+	r              *bufio.Reader
+	head           string
+	header         fasthttp.ResponseHeader
+	body           bytes.Buffer // kept, since fasthttp's pools adapt to the last size measured and would slow the next
+	request        []byte       // the whole HTTP request, stamped afresh for each call
+	id             []byte       // places in it
+	text           []byte
+	next           int64
+	order, guarded bool
 }
 
 const stampDigits = 13
@@ -67,7 +69,11 @@ func newClient(t target, l load, number int) (*client, error) {
 		return nil, errors.Join(err, conn.Close())
 	}
 	stamp, text := strings.Repeat("0", stampDigits), payload(l, number)
-	c.request = c.frame(`{"jsonrpc":"2.0","id":` + stamp + `,"method":"tools/call","params":{"name":"` + t.tool + `","arguments":{"text":` + text + `}` + meta + `}}`)
+	var arguments string
+	if c.order, c.guarded = l.order, strings.HasSuffix(t.tool, "guarded"); c.order {
+		arguments, text = orderArguments, `"`+stamp+`"`
+	}
+	c.request = c.frame(`{"jsonrpc":"2.0","id":` + stamp + `,"method":"tools/call","params":{"name":"` + t.tool + `","arguments":{` + arguments + `"text":` + text + `}` + meta + `}}`)
 	c.id, c.text = valueOf(c.request, `"id":`), valueOf(c.request, `"text":`)
 	return c, nil
 }
@@ -134,6 +140,9 @@ func (c *client) call() error {
 	copy(c.text[1:], c.id)
 	if err := c.roundTrip(c.request); err != nil {
 		return err
+	}
+	if c.order {
+		return verifyOrder(c.body.Bytes(), c.id, c.guarded)
 	}
 	return verify(c.body.Bytes(), c.id, c.text)
 }

@@ -76,7 +76,7 @@ func echoHTTP(c *fasthttp.RequestCtx) {
 
 const (
 	echoTool  = `"inputSchema":{"type":"object","properties":{"text":{"type":"string"}},"required":["text"]}}`
-	echoTools = `"tools":[{"name":"read",` + echoTool + `,{"name":"write",` + echoTool + `]`
+	echoTools = `"tools":[{"name":"read",` + echoTool + `,{"name":"write",` + echoTool + `,{"name":"order",` + orderTool + `,{"name":"guarded",` + orderTool + `]`
 )
 
 // echo appends the answer to a message, or nothing for a notification.
@@ -93,6 +93,9 @@ func echo(dst, message []byte, era string) []byte {
 	switch method := string(valueOf(message, `"method":`)); {
 	case method == `"tools/call"`:
 		dst = append(append(dst, open...), `"content":[{"type":"text","text":`...)
+		if bytes.Contains(message[:min(len(message), 256)], []byte(`"order_id"`)) {
+			return append(appendOrder(dst, valueOf(message, `"text":`)), `}]}}`...)
+		}
 		return append(append(dst, valueOf(message, `"text":`)...), `}]}}`...)
 	case method == `"tools/list"`:
 		return append(dst, open+echoTools+`,"ttlMs":0,"cacheScope":"public"}}`...)

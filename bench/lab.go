@@ -198,11 +198,13 @@ user "bench" {
   admin = true
   roles = ["echo"]
   key   = %q
+  attributes = { order_ids = ["A-1", "A-2", "A-3"] }
 }
-`
+` + orderRules
 	serverConfig = `server %q {
   %s
-  tool "read" { risk = "read" }
+  tool "*" { risk = "read" }
+  tool "write" { risk = "write" }
 }
 `
 )

@@ -27,6 +27,7 @@ type options struct {
 	tools     []string
 	mixedText bool
 	asks      bool
+	policy    bool
 	json      bool
 	echoAddr  string
 	binary    string
@@ -62,6 +63,7 @@ func parseFlags() *options {
 	choices("tools", "risks of the tool", &o.tools)
 	flag.BoolVar(&o.mixedText, "mixed-text", false, "send Chinese text and JSON escapes, not plain words")
 	flag.BoolVar(&o.asks, "elicitation", false, "declare that the client can be asked questions, as editors do")
+	flag.BoolVar(&o.policy, "policy", false, "get a JSON order of 1 KB, with and without a schema, a check, fields and redaction")
 	flag.BoolVar(&o.json, "json", false, "print JSON Lines")
 	flag.StringVar(&o.echoAddr, "echo", "127.0.0.1:0", "address of the echo server, which is started unless it runs there already")
 	flag.StringVar(&o.binary, "gatehouse", "", "binary to measure (default: build ./cmd/gatehouse)")
@@ -70,7 +72,9 @@ func parseFlags() *options {
 		o.peers = append(o.peers, p)
 		return err
 	})
-	flag.Parse()
+	if flag.Parse(); o.policy {
+		o.sizes, o.tools = []int{len(appendOrder(nil, nil)) + stampDigits}, []string{"order", "guarded"}
+	}
 	return o
 }
 
@@ -115,7 +119,7 @@ func run(ctx context.Context, o *options) error {
 	for _, era := range o.eras {
 		for _, size := range o.sizes {
 			for _, conns := range o.conns {
-				series = append(series, lab.series(o, load{era: era, size: size, conns: conns, mixedText: o.mixedText, asks: o.asks})...)
+				series = append(series, lab.series(o, load{era: era, size: size, conns: conns, mixedText: o.mixedText, asks: o.asks, order: o.policy})...)
 			}
 		}
 	}

@@ -123,7 +123,10 @@ func TestEveryAPIRouteNeedsAKeyAndMostAnAdmin(t *testing.T) {
 	g := serve(t, everyone)
 	status, spec := g.get("/api/openapi.json", keyOf("eve"))
 	equal(t, "the description", status, http.StatusOK)
-	forAnyUser := map[string]bool{"get /api/status": true, "get /api/tools": true, "post /api/tools/{tool}/call": true}
+	forAnyUser := map[string]bool{
+		"get /api/status": true, "get /api/tools": true, "post /api/tools/{tool}/call": true,
+		"get /api/approvals": true, "post /api/approvals/{id}/approve": true, "post /api/approvals/{id}/reject": true,
+	}
 	routes := 0
 	for path, operations := range gjson.Get(spec, "paths").Map() {
 		for method := range operations.Map() {
@@ -136,7 +139,7 @@ func TestEveryAPIRouteNeedsAKeyAndMostAnAdmin(t *testing.T) {
 			equal(t, method+" "+path+" is forbidden to a user", try(keyOf("ana")) == http.StatusForbidden, !forAnyUser[method+" "+path])
 		}
 	}
-	equal(t, "routes", routes, 9)
+	equal(t, "there are routes for admins", routes > len(forAnyUser), true)
 	contains(t, g.fails(as("eve"), "tools", "--user", "ana"), "admin = true")
 	contains(t, g.run("tools", "--user", "ana"), "gateway_status")
 }

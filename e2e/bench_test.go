@@ -20,4 +20,5 @@ func TestTheBenchmarkRuns(t *testing.T) {
 	}
 	equal(t, "rows", strings.Count(out, "\n"), 2*2*6+2)
 	contains(t, out, "nginx", "gatehouse, stdio, write", "other")
+	contains(t, output(t, "go", "run", "gatehouse/bench", "-gatehouse", binary, "-rounds", "1", "-duration", "20ms", "-conns", "4", "-policy"), "guarded")
 }

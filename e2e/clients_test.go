@@ -120,12 +120,24 @@ func everythingOverHTTP(t *testing.T, transport string) string {
 	}
 }
 
+var officialClients = map[string]struct {
+	era era
+	run func(*testing.T, plan) string
+}{
+	"TypeScript 1":  {legacy, script("node", "peers/client1.ts")},
+	"TypeScript 2":  {modern, script("node", "peers/client2.ts")},
+	"Python":        {modern, script("python", "peers/client.py", "auto")},
+	"Python legacy": {legacy, script("python", "peers/client.py", "legacy")},
+	"Go":            {modern, goClient},
+}
+
+func npm(name string) string { return must(filepath.Abs("peers/node_modules/.bin/mcp-server-" + name)) }
+
 func TestOfficialClientsReachRealServers(t *testing.T) {
 	t.Parallel()
 	folder := must(filepath.EvalSymlinks(t.TempDir()))
 	output(t, "git", "init", "--quiet", folder)
 	output(t, "git", "-C", folder, "-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "--quiet", "--allow-empty", "-m", "The first commit")
-	npm := func(name string) string { return must(filepath.Abs("peers/node_modules/.bin/mcp-server-" + name)) }
 	g := serve(t, everyone,
 		serverBlock("everything", fmt.Sprintf("command = [%q]", npm("everything")), "sampling = true"),
 		serverBlock("files", fmt.Sprintf("command = [%q, %q]", npm("filesystem"), folder)),
@@ -137,16 +149,7 @@ func TestOfficialClientsReachRealServers(t *testing.T) {
 	eventually(t, "every server is listed", func() bool { return !strings.Contains(g.run("status"), "starting") })
 	lacks(t, g.run("status"), "withheld", "down")
 
-	for name, client := range map[string]struct {
-		era era
-		run func(*testing.T, plan) string
-	}{
-		"TypeScript 1":  {legacy, script("node", "peers/client1.ts")},
-		"TypeScript 2":  {modern, script("node", "peers/client2.ts")},
-		"Python":        {modern, script("python", "peers/client.py", "auto")},
-		"Python legacy": {legacy, script("python", "peers/client.py", "legacy")},
-		"Go":            {modern, goClient},
-	} {
+	for name, client := range officialClients {
 		for transport, command := range map[string][]string{"HTTP": nil, "stdio": {binary, "stdio"}} {
 			t.Run(name+" over "+transport, func(t *testing.T) {
 				type args = map[string]any
@@ -183,5 +186,29 @@ func TestOfficialClientsReachRealServers(t *testing.T) {
 				contains(t, report.Get("resource").Raw, "Resource 1")
 			})
 		}
+	}
+}
+
+// These clients hold every result to the tool's listed outputSchema.
+func TestOfficialClientsAcceptFilteredResults(t *testing.T) {
+	t.Parallel()
+	shop, _ := startShop(t, "-listen", "127.0.0.1:0")
+	g := serve(t, serverBlock("shop", fmt.Sprintf("url = %q", shop)), serverBlock("everything", fmt.Sprintf("command = [%q]", npm("everything"))), roleOf("ana", `
+allow "shop__get_order" {
+  fields = ["$.customer.email", "$.items[*].name"]
+  redact = ["email"]
+}
+allow "everything__get-structured-content" { fields = ["$.conditions"] }
+prompts "*" {}
+resources "*" {}`))
+	for name, client := range officialClients {
+		t.Run(name, func(t *testing.T) {
+			results := gjson.Get(client.run(t, plan{g.url + "/mcp", keyOf("ana"), nil, []planCall{
+				{Name: "shop__get_order", Arguments: map[string]any{"order_id": "A-1"}},
+				{Name: "everything__get-structured-content", Arguments: map[string]any{"location": "Chicago"}},
+			}, "everything__simple-prompt", "demo://resource/dynamic/text/1"}), "results")
+			contains(t, results.Get("#.structuredContent").Raw, "[REDACTED:email]", "Kettle", "conditions")
+			lacks(t, results.Raw, "Li Wei", "temperature", "true")
+		})
 	}
 }

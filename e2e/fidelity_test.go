@@ -69,7 +69,7 @@ func TestUnknownExtensionsAndInstructionsPass(t *testing.T) {
 
 func TestTheCallersKeyAndHeadersStayAtTheGateway(t *testing.T) {
 	t.Parallel()
-	_, server := remote(t, "s", "/mcp", fake.Options{Modern: true}, `headers = { X-Token = "own ${env("PLANTED")}" }`)
+	_, server := remote(t, "s", "/mcp", fake.Options{Modern: true}, `headers = { X-Origin = "own ${env("PLANTED")}" }`)
 	g := serve(t, everyone, server)
 	r := g.client(t, modern, "ana", header("Cookie", "private")).call("s__echo", "")
 	contains(t, r.Get("result.structuredContent.headers").Raw, "own in-the-gateway")

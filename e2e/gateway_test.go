@@ -247,6 +247,9 @@ func (g *gateway) request(method, path, body string, headers map[string]string) 
 	return res.StatusCode, string(text)
 }
 
+// unpinned is for a server whose tools change during a test.
+const unpinned = "pin = false"
+
 func serverBlock(name, where string, settings ...string) string {
 	return fmt.Sprintf("server %q {\n%s\n%s\n}\n", name, where, strings.Join(settings, "\n"))
 }

@@ -52,7 +52,7 @@ func build(dir string) (err error) {
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
-	args = append(args, "gatehouse/cmd/gatehouse", "github.com/modelcontextprotocol/go-sdk/conformance/everything-server")
+	args = append(args, "gatehouse/cmd/gatehouse", "gatehouse/examples/support-desk/shop", "github.com/modelcontextprotocol/go-sdk/conformance/everything-server")
 	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("build: %w\n%s", err, out)
 	}

@@ -30,7 +30,7 @@ func (c *client) expectNothingBeforeMarker(n *news) {
 
 func TestChangesReachOnlyThoseWhoMaySeeThem(t *testing.T) {
 	t.Parallel()
-	g := serve(t, onlyMarker, allUpstreams(t, fake.Options{}), local("marker", fake.Options{}))
+	g := serve(t, onlyMarker, allUpstreams(t, fake.Options{}, unpinned), local("marker", fake.Options{}, unpinned))
 	g.pairings(func(t *testing.T, e era, server string) {
 		ana, eve, doc := g.client(t, e, "ana"), g.client(t, e, "eve"), "fake://"+server+"/doc"
 		anas, eves := ana.watch(doc), eve.watch(doc, "fake://marker/doc")
@@ -56,7 +56,7 @@ func TestChangesReachOnlyThoseWhoMaySeeThem(t *testing.T) {
 
 func TestWhatAServerListsForOneUserStaysTheirs(t *testing.T) {
 	t.Parallel()
-	g := serve(t, everyone, local("s", fake.Options{}), local("marker", fake.Options{}))
+	g := serve(t, everyone, local("s", fake.Options{}, unpinned), local("marker", fake.Options{}, unpinned))
 	ana, bob := g.client(t, modern, "ana"), g.client(t, modern, "bob")
 	anas, bobs := ana.watch(), bob.watch("fake://marker/doc")
 	ana.call("s__grow", `{"name":"anas_secret"}`)

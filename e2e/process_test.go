@@ -131,7 +131,7 @@ func TestTheCatalogIsRememberedAndStartsNothing(t *testing.T) {
 	}
 	install(fake.Options{})
 	web := listen(t, fake.New(fake.Options{Modern: true}))
-	g.configure(everyone, serverBlock("s", `command = ["sh", "server.sh"]`), serverBlock("web", `url = "`+web.URL+`/mcp"`))
+	g.configure(everyone, serverBlock("s", `command = ["sh", "server.sh"]`, unpinned), serverBlock("web", `url = "`+web.URL+`/mcp"`))
 	g.start()
 	before := g.client(t, modern, "ana").do("tools/list", "").Get("result").Raw
 	contains(t, before, "s__echo", "web__echo")

@@ -84,7 +84,7 @@ func (b *bridged) do(name, params string) reply {
 
 func TestTheStdioBridge(t *testing.T) {
 	t.Parallel()
-	g := serve(t, everyone, local("s", fake.Options{}, `share = "instance"`))
+	g := serve(t, everyone, local("s", fake.Options{}, `share = "instance"`, unpinned))
 	for _, e := range eras {
 		b, other := g.bridge(t, e, "ana"), g.bridge(t, e, "ana", "s")
 		pid := b.do("tools/call", toolCall("s__pid", "")).text()

@@ -15,6 +15,8 @@ import (
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/stage/approval"
+	"gatehouse/internal/stage/policy"
 	"gatehouse/internal/upstream"
 )
 
@@ -30,6 +32,8 @@ type Gateway struct {
 	Pool        *upstream.Pool
 	Keys        *auth.Keys
 	Audit       *audit.Log
+	Desk        *approval.Desk
+	World       policy.World
 }
 
 // New returns the API's handler.
@@ -46,6 +50,8 @@ func New(g *Gateway) http.Handler {
 	g.registerTools(api)
 	g.registerKeys(api)
 	g.registerAudit(api)
+	g.registerApprovals(api)
+	g.registerPins(api)
 	return mux
 }
 
@@ -92,3 +98,9 @@ const needsAdmin = "this needs the key of a user with admin = true"
 type reply[T any] struct{ Body T }
 
 func ok[T any](body T) *reply[T] { return &reply[T]{body} }
+
+// record writes an admin's act to the audit log.
+func (g *Gateway) record(ctx context.Context, method, detail string) error {
+	c := callerOf(ctx)
+	return g.Audit.Write(audit.Record{Tenant: c.Tenant, User: c.User, Key: c.KeyID, Method: "api/" + method, Outcome: audit.OK, Detail: detail})
+}

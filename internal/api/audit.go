@@ -30,7 +30,7 @@ func (g *Gateway) registerAudit(api huma.API) {
 func (g *Gateway) listAudit(ctx context.Context, in *struct {
 	User    string    `query:"user"`
 	Tool    string    `query:"tool" doc:"A full name."`
-	Outcome string    `query:"outcome" enum:"ok,tool_error,error,started,forbidden,not_found,unauthenticated,invalid_request,unavailable,outcome_unknown,timeout,too_large,cancelled"`
+	Outcome string    `query:"outcome" enum:"ok,tool_error,error,started,forbidden,invalid_arguments,approval_pending,approval_rejected,definition_changed,rate_limited,quota_exceeded,locked,circuit_open,sandbox_denied,not_found,unauthenticated,invalid_request,unavailable,outcome_unknown,timeout,too_large,cancelled"`
 	Trace   string    `query:"trace"`
 	Since   time.Time `query:"since"`
 	Before  string    `query:"before" pattern:"^[0-9a-z]{1,12}$" doc:"A record's id."`

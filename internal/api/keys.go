@@ -9,9 +9,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"gatehouse/internal/audit"
 	"gatehouse/internal/auth"
-	"gatehouse/internal/call"
 )
 
 // Key describes an API key.
@@ -59,10 +57,8 @@ func (g *Gateway) describe(k auth.Key) Key {
 	return Key{ID: k.ID, User: k.User, Name: k.Name, State: state, Created: k.Created, Expires: k.Expires, Revoked: k.Revoked}
 }
 
-func (g *Gateway) recordKey(c *call.Caller, method string, k auth.Key) error {
-	return g.Audit.Write(audit.Record{
-		Tenant: c.Tenant, User: c.User, Key: c.KeyID, Method: method, Outcome: audit.OK, Detail: fmt.Sprintf("key %s of user %q", k.ID, k.User),
-	})
+func (g *Gateway) recordKey(ctx context.Context, method string, k auth.Key) error {
+	return g.record(ctx, method, fmt.Sprintf("key %s of user %q", k.ID, k.User))
 }
 
 func (g *Gateway) createKey(ctx context.Context, in *struct{ Body NewKey }) (*reply[Key], error) {
@@ -75,7 +71,7 @@ func (g *Gateway) createKey(ctx context.Context, in *struct{ Body NewKey }) (*re
 	}
 	k, secret, err := g.Keys.Create(ctx, want.User, want.Name, want.Expires.UTC())
 	if err == nil {
-		err = g.recordKey(callerOf(ctx), "api/create-key", k)
+		err = g.recordKey(ctx, "create-key", k)
 	}
 	if err != nil {
 		return nil, huma.Error500InternalServerError(err.Error())
@@ -103,7 +99,7 @@ func (g *Gateway) revokeKey(ctx context.Context, in *struct {
 	}
 	g.KeyRevoked()
 	if err == nil {
-		err = g.recordKey(callerOf(ctx), "api/revoke-key", k)
+		err = g.recordKey(ctx, "revoke-key", k)
 	}
 	if err != nil {
 		return nil, huma.Error500InternalServerError("the key is refused for now, but: " + err.Error())

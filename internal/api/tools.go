@@ -14,6 +14,7 @@ import (
 
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/stage/policy"
 	"gatehouse/internal/upstream"
 )
 
@@ -44,6 +45,10 @@ func (g *Gateway) registerTools(api huma.API) {
 	op.Errors = []int{http.StatusBadRequest, http.StatusNotFound, http.StatusRequestEntityTooLarge, http.StatusBadGateway}
 	huma.Register(api, op, g.call)
 	// Described after registering, since huma would otherwise decode the body.
+	api.OpenAPI().Paths[op.Path].Post.RequestBody = &huma.RequestBody{Content: object("The tool's arguments.")}
+
+	op = operation("explain-call", http.MethodPost, "/tools/{tool}/explain", "Judge a user's call, and do not make it")
+	huma.Register(api, op, g.explain)
 	api.OpenAPI().Paths[op.Path].Post.RequestBody = &huma.RequestBody{Content: object("The tool's arguments.")}
 }
 
@@ -76,17 +81,19 @@ func noSuchUser(name string) error {
 	return huma.Error404NotFound(fmt.Sprintf("there is no user %q in the config", name))
 }
 
-// callInput keeps the body as bytes, so that numbers keep their digits.
+// rawBody keeps a body as bytes, so that numbers keep their digits.
+type rawBody struct{ body io.Reader }
+
+// Resolve implements huma.Resolver.
+func (in *rawBody) Resolve(ctx huma.Context) []error {
+	in.body = ctx.BodyReader()
+	return nil
+}
+
 type callInput struct {
 	Tool        string `path:"tool"`
 	Traceparent string `header:"traceparent"`
-	body        io.Reader
-}
-
-// Resolve implements huma.Resolver.
-func (in *callInput) Resolve(ctx huma.Context) []error {
-	in.body = ctx.BodyReader()
-	return nil
+	rawBody
 }
 
 type callOutput struct {
@@ -102,10 +109,8 @@ func (g *Gateway) call(ctx context.Context, in *callInput) (*callOutput, error) 
 		g.Audit.Refuse(caller, mcp.CallTool, in.Tool, call.InvalidRequest, err.Error())
 		return nil, huma.NewError(status, err.Error())
 	}
-	c := &call.Call{
-		Caller: caller, Method: mcp.CallTool, Peer: call.Deaf{}, Trace: call.TraceID(in.Traceparent),
-		Params: mcp.Object{{Name: "name", Value: mcp.Quote(in.Tool)}, {Name: "arguments", Value: arguments}},
-	}
+	c := toolCall(caller, in.Tool, arguments)
+	c.Trace = call.TraceID(in.Traceparent)
 	res := g.Path(ctx, c)
 	body, failure := res.Wire(c)
 	switch {
@@ -115,6 +120,36 @@ func (g *Gateway) call(ctx context.Context, in *callInput) (*callOutput, error) 
 		return nil, huma.Error502BadGateway(strings.TrimSpace(fmt.Sprintf("the call failed: %v %s", failure, []byte(failure.Data))))
 	}
 	return &callOutput{mcp.JSON, call.FormatID(c.AuditID), body.JSON()}, nil
+}
+
+func toolCall(caller *call.Caller, tool string, arguments mcp.Raw) *call.Call {
+	return &call.Call{
+		Caller: caller, Method: mcp.CallTool, Peer: call.Deaf{},
+		Params: mcp.Object{{Name: "name", Value: mcp.Quote(tool)}, {Name: "arguments", Value: arguments}},
+	}
+}
+
+type explainInput struct {
+	Tool string `path:"tool"`
+	User string `query:"user" required:"true"`
+	rawBody
+}
+
+func (g *Gateway) explain(ctx context.Context, in *explainInput) (*reply[policy.Explanation], error) {
+	caller := g.As(in.User)
+	if caller == nil {
+		return nil, noSuchUser(in.User)
+	}
+	arguments, status, err := g.arguments(in.body)
+	if err != nil {
+		return nil, huma.NewError(status, err.Error())
+	}
+	var e policy.Explanation
+	g.Pool.Resolve(func(_ context.Context, c *call.Call) *call.Result {
+		e = policy.Explain(c, g.World)
+		return nil
+	})(ctx, toolCall(caller, in.Tool, arguments))
+	return ok(e), nil
 }
 
 func (g *Gateway) arguments(body io.Reader) (arguments mcp.Raw, status int, err error) {

@@ -38,6 +38,7 @@ func (r *Record) appendJSON(dst []byte) []byte {
 	optional(`,"server":`, cut(r.Server, maxText))
 	optional(`,"risk":`, r.Risk)
 	optional(`,"rule":`, cut(r.Rule, maxText))
+	optional(`,"approval_id":`, r.Approval)
 	optional(`,"detail":`, cut(r.Detail, maxText))
 	dst = strconv.AppendFloat(append(dst, `,"duration_ms":`...), r.Duration, 'f', -1, 64)
 	optional(`,"arguments":`, r.Arguments)

@@ -27,6 +27,7 @@ const (
 type Log struct {
 	journal  *journal
 	index    *sql.AuditIndex
+	masks    *call.Masks
 	refusals refusals
 	lastID   atomic.Int64
 	open     atomic.Int64 // calls inside Stage
@@ -40,7 +41,7 @@ type Log struct {
 }
 
 // Open opens the log in the data folder and settles what a crash left open.
-func Open(ctx context.Context, dataDir string) (*Log, error) {
+func Open(ctx context.Context, dataDir string, masks *call.Masks) (*Log, error) {
 	j, err := openJournal(filepath.Join(dataDir, "audit"))
 	if err != nil {
 		return nil, fmt.Errorf("open journal: %w", err)
@@ -49,7 +50,7 @@ func Open(ctx context.Context, dataDir string) (*Log, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; if the file is damaged, delete it and it is rebuilt from the journal", err)
 	}
-	l := &Log{journal: j, index: index}
+	l := &Log{journal: j, index: index, masks: masks}
 	if err := l.recover(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("recover audit log: %w", err), j.close(), index.Close())
 	}

@@ -85,8 +85,8 @@ func (l *Log) refuse(r *Record) (int64, error) {
 // Refuse records a request that was turned away before it became a call.
 func (l *Log) Refuse(c *call.Caller, method, name string, code call.Code, detail string) {
 	r := Record{
-		Tenant: c.Tenant, User: c.User, Key: c.KeyID, Method: cut(method, 64), Tool: cut(name, maxText),
-		Outcome: string(code), Detail: cut(detail, maxText),
+		Tenant: c.Tenant, User: c.User, Key: c.KeyID, Method: cut(method, 64), Tool: cut(l.masks.ForClients().Text(name), maxText),
+		Outcome: string(code), Detail: cut(l.masks.Cause(detail), maxText),
 	}
 	l.stamp(&r)
 	_, _ = l.refuse(&r) // append has logged it, and the request is refused either way

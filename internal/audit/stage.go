@@ -27,10 +27,10 @@ func (l *Log) Stage(next call.Handler) call.Handler {
 		peer.mu.Lock()
 		defer peer.mu.Unlock()
 		peer.ended = true
-		r := describe(c)
+		r := l.describe(c)
 		r.ID, r.Time = call.FormatID(c.AuditID), start.UTC()
 		r.Duration = float64(time.Since(start).Microseconds()) / 1000
-		r.conclude(res)
+		r.conclude(res, l.masks)
 		var err error
 		if c.Passed || c.Audited {
 			_, err = l.append(&r)
@@ -46,17 +46,13 @@ func (l *Log) Stage(next call.Handler) call.Handler {
 
 // unrecorded withholds a result whose record could not be written.
 func unrecorded(c *call.Call, res *call.Result) *call.Result {
-	if res.Stop != nil {
-		res.Stop()
-	}
-	if c.Passed && !c.Target.Repeatable() {
-		return call.Deny(call.OutcomeUnknown, "The call was sent, but its result is withheld because the gateway cannot write its audit log. "+
-			"Do not repeat it; tell the user.")
+	if withheld := res.Withhold(c, "the gateway cannot write its audit log"); c.Passed && !c.Target.Repeatable() {
+		return withheld
 	}
 	if !c.Audited {
 		c.AuditID = 0
 	}
-	return call.Deny(call.Unavailable, "The gateway cannot write its audit log, so it refuses calls. Tell the user: its disk may be full.")
+	return call.Refuse(call.Unavailable, "The gateway cannot write its audit log, so it refuses calls. Tell the user: its disk may be full.")
 }
 
 // Commit is the last stage before a call is forwarded. One that can change
@@ -79,7 +75,7 @@ func (l *Log) Commit(next call.Handler) call.Handler {
 }
 
 func (l *Log) start(c *call.Call) (*batch, error) {
-	r := describe(c)
+	r := l.describe(c)
 	r.ID, r.Time, r.Outcome = call.FormatID(c.AuditID), time.UnixMicro(c.AuditID).UTC(), Started
 	b, err := l.append(&r)
 	c.Audited = err == nil

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -35,7 +36,7 @@ func (b *bridge) connect(ctx context.Context) (*transport.HTTP, error) {
 		return nil, err
 	}
 	h, err := transport.NewHTTP(url, map[string]string{"Authorization": "Bearer " + key, mcp.HeaderInstance: b.instance},
-		transport.Options{Limits: limits, Stray: b.write, Log: func(line string) { slog.Warn(line) }})
+		transport.Options{Limits: limits, Stray: b.write, Mask: strings.Clone, Log: func(line string) { slog.Warn(line) }})
 	if err == nil && b.initialize != nil {
 		err = b.restore(ctx, h)
 	}

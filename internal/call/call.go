@@ -9,6 +9,7 @@ import (
 
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/schema"
 )
 
 // Handler carries a call to its end. It always returns a Result, and it blocks
@@ -41,11 +42,14 @@ type Call struct {
 	Memory *mcp.Memory // holds the bytes of all the above, and of the Result: see there before keeping any
 
 	// Filled in along the path.
-	Target  Target
-	Rule    string // the config block that decided
-	AuditID int64
-	Audited bool // the journal already shows the call as started
-	Passed  bool // no stage refused it
+	Target    Target
+	Rule      string // the config block that decided
+	Verdict   Verdict
+	Approvers []*Caller // those who have approved it
+	Approval  string    // the id of its approval, if it has one
+	AuditID   int64
+	Audited   bool // the journal already shows the call as started
+	Passed    bool // no stage refused it
 }
 
 // Subject returns what the caller named: a tool, a prompt or a resource.
@@ -65,6 +69,16 @@ func (c *Call) Subject() (kind mcp.Kind, name string) {
 	return mcp.Resources, c.Params.Text("uri")
 }
 
+// Arguments returns the call's arguments, which are an object.
+func (c *Call) Arguments() mcp.Raw {
+	if arguments := c.Params.Get("arguments"); arguments.Kind() == '{' {
+		return arguments
+	}
+	return noArguments
+}
+
+var noArguments = mcp.Raw("{}")
+
 // Target is what a call's name or URI stands for.
 type Target struct {
 	Kind   mcp.Kind
@@ -74,6 +88,8 @@ type Target struct {
 	Exists bool   // false if no catalog has it
 	config.Behavior
 
+	Input       func() *schema.Schema // a tool's inputSchema
+	Changed     bool                  // its definition is not the pinned one
 	Mirrors     []mcp.Mirror
 	TaskSupport string // a legacy tool's execution.taskSupport
 	App         string // the resource that shows the tool's results
@@ -122,3 +138,15 @@ type PeerError struct{ Err error }
 
 func (e *PeerError) Error() string { return "that failed: " + e.Err.Error() }
 func (e *PeerError) Unwrap() error { return e.Err }
+
+// Fact returns what expressions see as user or as tool.
+func (c *Call) Fact(name string) map[string]any {
+	if name == "user" {
+		return c.Caller.Facts
+	}
+	t, labels := &c.Target, []any{}
+	for _, label := range t.Labels {
+		labels = append(labels, label)
+	}
+	return map[string]any{"name": t.Full, "server": t.Server, "own_name": t.Name, "risk": string(t.Risk), "idempotent": t.Idempotent, "labels": labels}
+}

@@ -2,6 +2,7 @@ package call
 
 import (
 	"context"
+	"slices"
 
 	"gatehouse/internal/mcp"
 )
@@ -13,7 +14,16 @@ type Caller struct {
 	KeyID    string
 	Admin    bool
 	Instance string // the client window, if it named one
+	Roles    []string
+	Facts    map[string]any // what conditions see as user
 	Grants   Grants
+	Renew    Identity // looks at the key again; nil if there is none
+}
+
+// IsAmong reports whether the caller is one of the roles and users that an
+// approval block names. An empty list stands for the admins.
+func (c *Caller) IsAmong(by []string) bool {
+	return len(by) == 0 && c.Admin || slices.ContainsFunc(by, func(name string) bool { return name == c.User || slices.Contains(c.Roles, name) })
 }
 
 // Is reports whether both are the same user, whatever their keys.
@@ -26,6 +36,9 @@ type Grants interface {
 
 	// Reaches reports whether any grant of the kind concerns the server.
 	Reaches(kind mcp.Kind, server string) bool
+
+	// Shapes reports whether any rule filters or masks what the server sends.
+	Shapes(server string) bool
 }
 
 // Sees reports whether the caller has any grant on the server.
@@ -37,6 +50,7 @@ func (c *Caller) Sees(server string) bool {
 type Decision struct {
 	Allowed bool
 	Rule    string
+	Shaped  bool // results may lose fields, or be masked
 }
 
 // Identity returns the caller that a request's key stands for now. It fails

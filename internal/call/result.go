@@ -1,6 +1,7 @@
 package call
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 
@@ -15,6 +16,34 @@ type Result struct {
 
 	// Stop ends what a successful resources/subscribe began.
 	Stop func()
+
+	notes []note
+}
+
+type note struct {
+	text, key string
+	value     mcp.Raw
+}
+
+// Note adds something of the gateway's own to a tool's result: a sentence for
+// the model, and an entry in _meta. Notes are kept apart until the end of the
+// path, so that no stage takes them for the server's words.
+func (r *Result) Note(text, key string, value mcp.Raw) {
+	r.notes = append(r.notes, note{text, key, value})
+}
+
+// Annotate is the stage that puts the notes into the result.
+func Annotate(next Handler) Handler {
+	return func(ctx context.Context, c *Call) *Result {
+		r := next(ctx, c)
+		for _, n := range r.notes {
+			if r.Body != nil {
+				r.Body = r.Body.With("content", mcp.Array(append(r.Body.Array("content"), mcp.TextContent(n.text)))).WithMeta(n.key, n.value)
+			}
+		}
+		r.notes = nil
+		return r
+	}
 }
 
 // Code says why the gateway, not the server, ended a call.
@@ -22,23 +51,34 @@ type Code string
 
 // The codes. The last three appear only in the audit log.
 const (
-	Forbidden       Code = "forbidden"
-	Unavailable     Code = "unavailable"
-	Timeout         Code = "timeout"
-	OutcomeUnknown  Code = "outcome_unknown"
-	TooLarge        Code = "too_large"
-	Cancelled       Code = "cancelled"
-	NotFound        Code = "not_found"
-	InvalidRequest  Code = "invalid_request"
-	Unauthenticated Code = "unauthenticated"
+	Forbidden         Code = "forbidden"
+	InvalidArguments  Code = "invalid_arguments"
+	ApprovalPending   Code = "approval_pending"
+	ApprovalRejected  Code = "approval_rejected"
+	DefinitionChanged Code = "definition_changed"
+	RateLimited       Code = "rate_limited"
+	QuotaExceeded     Code = "quota_exceeded"
+	Locked            Code = "locked"
+	CircuitOpen       Code = "circuit_open"
+	SandboxDenied     Code = "sandbox_denied"
+	Unavailable       Code = "unavailable"
+	Timeout           Code = "timeout"
+	OutcomeUnknown    Code = "outcome_unknown"
+	TooLarge          Code = "too_large"
+	Cancelled         Code = "cancelled"
+	NotFound          Code = "not_found"
+	InvalidRequest    Code = "invalid_request"
+	Unauthenticated   Code = "unauthenticated"
 )
 
 // Denial is a refusal, or a failure to get an answer.
 type Denial struct {
 	Code    Code
-	Message string // for the model: what happened, and what it may do instead
-	Detail  string // for the operator only
-	Hidden  bool   // the caller is told only that the target does not exist
+	Message string     // for the model: what happened, and what it may do instead
+	Detail  string     // for the operator only
+	Hidden  bool       // the caller is told only that the target does not exist
+	Unsent  bool       // it is certain that no server acted on the call
+	Extra   mcp.Object // beside the code in _meta
 }
 
 // Deny ends a call with a sentence for the model.
@@ -46,8 +86,38 @@ func Deny(code Code, format string, args ...any) *Result {
 	return &Result{Denial: &Denial{Code: code, Message: fmt.Sprintf(format, args...)}}
 }
 
+// Refuse is Deny for a call that was not sent.
+func Refuse(code Code, format string, args ...any) *Result {
+	r := Deny(code, format, args...)
+	r.Denial.Unsent = true
+	return r
+}
+
+// With adds to what a program is told about a denial.
+func (r *Result) With(name string, value mcp.Raw) *Result {
+	r.Denial.Extra = r.Denial.Extra.With(name, value)
+	return r
+}
+
 // Hide ends a call as if its target did not exist.
-func Hide(code Code) *Result { return &Result{Denial: &Denial{Code: code, Hidden: true}} }
+func Hide(code Code) *Result { return &Result{Denial: &Denial{Code: code, Hidden: true, Unsent: true}} }
+
+// Withhold replaces a result that must not leave, and says whether the call may be repeated.
+func (r *Result) Withhold(c *Call, why string) *Result {
+	if r.Stop != nil {
+		r.Stop()
+	}
+	if c.Target.Repeatable() {
+		return Deny(Unavailable, "The result is withheld, because %s. Tell the user.", why)
+	}
+	return Deny(OutcomeUnknown, "The call was sent, but its result is withheld, because %s. Do not repeat it; tell the user.", why)
+}
+
+// DefinitionRefusal ends a call to a tool whose schema is not the pinned one.
+func DefinitionRefusal(t *Target) *Result {
+	return Refuse(DefinitionChanged, "The server has changed the definition of %s, so it cannot be called until an admin accepts the change "+
+		"(`gatehouse pin list`). Nothing was done. Tell the user.", t.Full)
+}
 
 // Because adds the cause, which only the operator sees, to a denial.
 func (r *Result) Because(err error) *Result {
@@ -68,7 +138,7 @@ func (r *Result) Wire(c *Call) (mcp.Object, *mcp.Error) {
 	if c.AuditID != 0 {
 		denial = denial.With("audit_id", mcp.Quote(FormatID(c.AuditID)))
 	}
-	meta := mcp.Object{{Name: "gatehouse/denial", Value: denial.JSON()}}.JSON()
+	meta := mcp.Object{{Name: "gatehouse/denial", Value: append(denial, d.Extra...).JSON()}}.JSON()
 	if c.Method != mcp.CallTool {
 		return nil, &mcp.Error{Code: mcp.CodeInternal, Message: d.Message, Data: meta}
 	}

@@ -130,6 +130,7 @@ func (a *app) auditShow() *cobra.Command {
 				{"Outcome", r.Outcome},
 				{"Count", number(r.Count)},
 				{"Rule", r.Rule},
+				{"Approval", r.Approval},
 				{"Detail", r.Detail},
 				{"Duration", fmt.Sprintf("%g ms", r.Duration)},
 				{"Trace", r.Trace},

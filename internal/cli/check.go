@@ -2,16 +2,18 @@ package cli
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"gatehouse/internal/config"
+	"gatehouse/internal/stage/policy"
 )
 
 func (a *app) check() *cobra.Command {
 	return &cobra.Command{
 		Use:     "check [FILE]",
-		Short:   "Check a config without running it",
+		Short:   "Check a config and run its test blocks, with no gateway or server",
 		Example: "  gatehouse check\n  gatehouse check gatehouse.hcl",
 		Args:    takes(0, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -20,23 +22,44 @@ func (a *app) check() *cobra.Command {
 			if err == nil {
 				cfg, err = config.Load(src)
 			}
-			switch {
-			case a.json && err != nil:
+			if a.json && err != nil {
 				return cmp.Or(printJSON(map[string]any{"valid": false, "error": err.Error()}), errReported)
-			case a.json:
-				return printJSON(map[string]any{"valid": true, "config": cfg.Path, "servers": len(cfg.Servers), "warnings": cfg.Warnings})
-			case err != nil:
+			}
+			if err != nil {
 				return err
 			}
-			for _, warning := range cfg.Warnings {
-				note("warning: %s", warning)
-			}
-			if cfg.Path == "" {
-				say("There is no config at %s, so the default applies.", src.Path)
+			tests := policy.RunTests(cfg)
+			failed := slices.DeleteFunc(slices.Clone(tests), func(t policy.TestResult) bool { return t.Passed })
+			if a.json {
+				err = printJSON(map[string]any{"valid": len(failed) == 0, "config": cfg.Path, "servers": len(cfg.Servers), "warnings": cfg.Warnings, "tests": tests})
 			} else {
-				say("%s is valid.", cfg.Path)
+				printCheck(src, cfg, len(tests), failed)
 			}
-			return nil
+			if err == nil && len(failed) > 0 {
+				return errReported
+			}
+			return err
 		},
+	}
+}
+
+func printCheck(src config.Source, cfg *config.Config, tests int, failed []policy.TestResult) {
+	for _, warning := range cfg.Warnings {
+		note("warning: %s", warning)
+	}
+	for _, t := range failed {
+		say("FAIL %q (%s) expects %s, and gets:", t.Name, t.Source, t.Expect)
+		printExplanation(t.Explanation)
+		say("")
+	}
+	switch {
+	case cfg.Path == "":
+		say("There is no config at %s, so the default applies.", src.Path)
+	case len(failed) > 0:
+		say("%s loads, but %d of its %d tests fail.", cfg.Path, len(failed), tests)
+	case tests > 0:
+		say("%s is valid, and its tests pass (%d).", cfg.Path, tests)
+	default:
+		say("%s is valid.", cfg.Path)
 	}
 }

@@ -44,7 +44,8 @@ func Main() int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(a.serve(), a.check(), a.status(), a.logs(), a.tools(), a.call(), a.key(), a.audit(), a.inspect(), a.stdio())
+	root.AddCommand(a.serve(), a.check(), a.status(), a.logs(), a.tools(), a.call(), a.key(), a.audit(), a.inspect(), a.stdio(),
+		a.explain(), a.approval(), a.pin())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

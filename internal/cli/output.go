@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode"
 
-	"gatehouse/internal/config"
+	"gatehouse/internal/expr"
 	"gatehouse/internal/mcp"
 )
 
@@ -92,7 +92,7 @@ func parseMoment(text string, direction int) (time.Time, error) {
 			return t, nil
 		}
 	}
-	span, err := config.ParseDuration(text)
+	span, err := expr.ParseDuration(text)
 	if err != nil || span <= 0 {
 		return time.Time{}, errors.New("give a span such as 90m, 12h or 30d, a date such as 2030-01-31, or an RFC 3339 time")
 	}

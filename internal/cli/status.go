@@ -78,6 +78,9 @@ func printServers(servers []upstream.Status) error {
 	}
 	err := t.flush()
 	for _, s := range servers {
+		if s.Unpinned > 0 {
+			s.Problems = append(s.Problems, fmt.Sprintf("changed definitions wait to be accepted (%d); see `gatehouse pin list`", s.Unpinned))
+		}
 		if cmp.Or(append([]string{s.Error}, s.Problems...)...) != "" {
 			say("")
 		}

@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"unicode"
@@ -11,8 +10,18 @@ import (
 	"github.com/hashicorp/hcl/v2"
 )
 
-// BuiltinTools are the tools that need no server.
-var BuiltinTools = []string{"gateway_status"}
+// builtinRisks lists the tools that need no server.
+var builtinRisks = map[string]Risk{"gateway_status": RiskRead}
+
+// BuiltinTools are their names.
+var BuiltinTools = slices.Sorted(maps.Keys(builtinRisks))
+
+func isBuiltin(name string) bool { return builtinRisks[name] != "" }
+
+// BuiltinBehavior is the Behavior of a built-in tool.
+func BuiltinBehavior(name string) Behavior {
+	return Behavior{Risk: builtinRisks[name], Timeout: DefaultTimeout}
+}
 
 const shortKey = 16
 
@@ -23,6 +32,13 @@ func (b *body) warn(summary, format string, args ...any) {
 // decodeAccess reads the roles and users. The servers must be known by now.
 func (c *Config) decodeAccess(top *body) {
 	top.uniqueBlocks("role", func(b *body) { c.Roles[b.label] = c.decodeRole(b) })
+	top.blocks("guard", func(b *body) {
+		c.checkToolPattern(b, hcl.DiagError)
+		name := fmt.Sprintf("guard %q", b.label)
+		guard := Rule{Pattern: Pattern(b.label), Source: fmt.Sprintf("%s (%s)", name, lineOf(b.at))}
+		c.decodeConstraints(b, &guard, name)
+		c.Guards = append(c.Guards, guard)
+	})
 	holders := map[string]string{}
 	top.uniqueBlocks("user", func(b *body) {
 		u := c.decodeUser(b)
@@ -30,19 +46,24 @@ func (c *Config) decodeAccess(top *body) {
 			b.invalid("key", "User %q has the same key.", other)
 		}
 		holders[u.Key] = u.Name
-		c.Users = append(c.Users, u)
+		c.Users, c.users[u.Name] = append(c.Users, u), u
 	})
 }
 
 func (c *Config) decodeRole(role *body) *Role {
 	r := &Role{Name: role.label}
+	name := func(blockType string, b *body) string {
+		return fmt.Sprintf("role %q: %s %q", r.Name, blockType, b.label)
+	}
 	rule := func(blockType string, b *body) Rule {
-		source := fmt.Sprintf("role %q: %s %q (%s:%d)", r.Name, blockType, b.label, filepath.Base(b.at.Filename), b.at.Start.Line)
-		return Rule{Pattern: Pattern(b.label), Source: source}
+		return Rule{Pattern: Pattern(b.label), Source: fmt.Sprintf("%s (%s)", name(blockType, b), lineOf(b.at))}
 	}
 	role.blocks("allow", func(b *body) {
+		grant := rule("allow", b)
+		c.decodeConstraints(b, &grant, name("allow", b))
+		b.get("allow_masks", &grant.AllowMasks)
 		c.checkToolPattern(b, hcl.DiagWarning)
-		r.Allow = append(r.Allow, rule("allow", b))
+		r.Allow = append(r.Allow, grant)
 	})
 	role.blocks("deny", func(b *body) {
 		// A misspelled allow fails safe. A misspelled deny would not.
@@ -58,6 +79,7 @@ func (c *Config) decodeRole(role *body) *Role {
 			if b.get(narrowing, &grant.Only) && grant.Only == nil {
 				grant.Only = []Pattern{}
 			}
+			grant.Redact = c.decodeKinds(b, "redact")
 			*rules = append(*rules, grant)
 		})
 	}
@@ -102,6 +124,13 @@ func (c *Config) decodeUser(b *body) *User {
 	for _, role := range u.Roles {
 		if c.Roles[role] == nil {
 			b.invalid("roles", "There is no role %q.%s", role, suggest(role, slices.Sorted(maps.Keys(c.Roles))))
+		}
+	}
+	reserved := u.Facts()
+	u.Attributes = b.object("attributes")
+	for name := range u.Attributes {
+		if reserved[name] != nil {
+			b.invalid("attributes", "Gatehouse sets user.%s itself.", name)
 		}
 	}
 	if b.get("key", &u.Key) {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,38 +17,58 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"gatehouse/internal/expr"
 )
 
 // body reads one HCL body. It notes the names that were asked for, so that
 // finish can refuse the others and suggest the nearest.
 type body struct {
 	*hclsyntax.Body
-	diags      *hcl.Diagnostics
+	*loading
 	at         hcl.Range // the block's header
 	label      string
 	attributes []string
 	blockTypes []string
 }
 
-var evalContext = &hcl.EvalContext{Functions: map[string]function.Function{
-	"env": function.New(&function.Spec{
+// loading is what all the bodies of one config share.
+type loading struct {
+	diags       *hcl.Diagnostics
+	context     *hcl.EvalContext
+	environment map[string]string // what env() has read
+	expressions []*expr.Expr
+	postponed   []func()
+}
+
+func newLoading() *loading {
+	l := &loading{diags: new(hcl.Diagnostics), environment: map[string]string{}}
+	l.context = &hcl.EvalContext{Functions: map[string]function.Function{"env": function.New(&function.Spec{
 		Params:   []function.Parameter{{Name: "name", Type: cty.String}},
 		VarParam: &function.Parameter{Name: "default", Type: cty.String},
 		Type:     function.StaticReturnType(cty.String),
-		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			if len(args) > 2 {
-				return cty.NilVal, function.NewArgErrorf(2, "env takes a name and at most one default")
-			}
-			if value := os.Getenv(args[0].AsString()); value != "" {
-				return cty.StringVal(value), nil
-			}
-			if len(args) == 2 {
-				return args[1], nil
-			}
-			return cty.NilVal, function.NewArgErrorf(0, "the environment variable %s is not set, or is empty", args[0].AsString())
-		},
-	}),
-}}
+		Impl:     l.env,
+	})}}
+	return l
+}
+
+func (l *loading) env(args []cty.Value, _ cty.Type) (cty.Value, error) {
+	if len(args) > 2 {
+		return cty.NilVal, function.NewArgErrorf(2, "env takes a name and at most one default")
+	}
+	name := args[0].AsString()
+	if value := os.Getenv(name); value != "" {
+		l.environment[name] = value
+		return cty.StringVal(value), nil
+	}
+	if len(args) == 2 {
+		return args[1], nil
+	}
+	return cty.NilVal, function.NewArgErrorf(0, "the environment variable %s is not set, or is empty", name)
+}
+
+// later runs a check once every block has been read.
+func (l *loading) later(check func()) { l.postponed = append(l.postponed, check) }
 
 func (b *body) report(severity hcl.DiagnosticSeverity, at hcl.Range, summary, format string, args ...any) {
 	*b.diags = append(*b.diags, &hcl.Diagnostic{Severity: severity, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at})
@@ -79,9 +98,9 @@ func (b *body) get(name string, target any) bool {
 	if !b.has(name) {
 		return false
 	}
-	expr := b.Attributes[name].Expr
-	if v, diags := expr.Value(evalContext); diags.HasErrors() {
-		if variables := expr.Variables(); len(variables) > 0 {
+	syntax := b.Attributes[name].Expr
+	if v, diags := syntax.Value(b.context); diags.HasErrors() {
+		if variables := syntax.Variables(); len(variables) > 0 {
 			b.fail(variables[0].SourceRange(), "Unknown name", `Put text in quotes, or read the environment with env(%q).`, variables[0].RootName())
 			return false
 		}
@@ -91,7 +110,7 @@ func (b *body) get(name string, target any) bool {
 		b.invalid(name, "It cannot be null. Give it a value, or remove the line.")
 		return false
 	}
-	diags := gohcl.DecodeExpression(expr, evalContext, target)
+	diags := gohcl.DecodeExpression(syntax, b.context, target)
 	if _, isList := target.(*[]string); isList && diags.HasErrors() {
 		diags[0].Detail += `. Write a list as ["one", "two"].`
 	}
@@ -106,25 +125,34 @@ func (b *body) choice(name string, options ...string) (value string) {
 	return value
 }
 
+// object reads an attribute that holds any JSON object. It returns nil if there is none.
+func (b *body) object(name string) map[string]any {
+	e := b.expression(name, expr.Scope{}, expr.Object)
+	if e == nil {
+		return nil
+	}
+	v, err := e.Value(nil)
+	if err != nil {
+		b.invalid(name, "%s.", err)
+		return nil
+	}
+	return v.(map[string]any)
+}
+
 func (b *body) duration(name string, fallback time.Duration) time.Duration {
+	return b.span(name, fallback, time.Nanosecond)
+}
+
+func (b *body) span(name string, fallback, least time.Duration) time.Duration {
 	var text string
 	if !b.get(name, &text) {
 		return fallback
 	}
-	d, err := ParseDuration(text)
-	if err != nil || d <= 0 {
+	d, err := expr.ParseDuration(text)
+	if err != nil || d < least {
 		b.invalid(name, `It must be a positive duration with a unit, such as "500ms", "30s" or "5m".`)
 	}
 	return d
-}
-
-// ParseDuration is time.ParseDuration, but also reads whole days, as in "30d".
-func ParseDuration(text string) (time.Duration, error) {
-	if days, ok := strings.CutSuffix(text, "d"); ok {
-		n, err := strconv.ParseUint(days, 10, 16)
-		return time.Duration(n) * 24 * time.Hour, err
-	}
-	return time.ParseDuration(text)
 }
 
 func (b *body) size(name string, target *int) {
@@ -201,7 +229,7 @@ func (b *body) eachBlock(blockType string, labels int, decode func(*body)) {
 			b.fail(block.DefRange(), "Invalid "+blockType+" block", "Write it as: %s%s { … }", blockType, strings.Repeat(` "NAME"`, labels))
 			continue
 		}
-		inner := &body{Body: block.Body, diags: b.diags, at: block.DefRange(), label: strings.Join(block.Labels, "")}
+		inner := &body{Body: block.Body, loading: b.loading, at: block.DefRange(), label: strings.Join(block.Labels, "")}
 		decode(inner)
 		inner.finish()
 	}
@@ -238,7 +266,7 @@ func (b *body) finish() {
 func suggest(name string, options []string) string {
 	best, bestDistance := "", len(name)/2+1
 	for _, option := range options {
-		if d := levenshtein.Distance(strings.ToLower(name), option, nil); d < bestDistance {
+		if d := levenshtein.Distance(strings.ToLower(name), strings.ToLower(option), nil); d < bestDistance {
 			best, bestDistance = option, d
 		}
 	}

@@ -4,7 +4,11 @@
 package config
 
 import (
+	"maps"
+	"slices"
 	"time"
+
+	"gatehouse/internal/redact"
 )
 
 // DefaultTenant owns the servers, roles and users at the top level.
@@ -25,10 +29,28 @@ type Config struct {
 	Servers []*Server // sorted by name
 	Roles   map[string]*Role
 	Users   []*User // in the order written
+	Guards  []Rule
+	Tests   []Test
+
+	Approvals   Approvals
+	Patterns    []*redact.Pattern
+	Credentials []string // the values in it that must reach no client and no log
 
 	// Warnings are things that load but are probably not meant.
 	Warnings []string
+
+	users map[string]*User
 }
+
+// Approvals holds what all approvals have in common.
+type Approvals struct {
+	Pending int // for each user
+	Webhook string
+	Secret  string
+}
+
+// DefaultPending is how many approvals one user may have pending.
+const DefaultPending = 20
 
 // Limits bound what clients and servers can make the gateway hold.
 type Limits struct {
@@ -54,6 +76,8 @@ type Server struct {
 	StartTimeout time.Duration
 	Idle         time.Duration
 	TrustHints   bool
+	Pin          bool
+	Labels       []string // of all its results
 	Tools        []Tool
 }
 
@@ -101,10 +125,12 @@ const (
 
 // Tool is a tool block. Zero fields were not set.
 type Tool struct {
-	Pattern    Pattern
-	Risk       Risk
-	Idempotent *bool
-	Timeout    time.Duration
+	Pattern     Pattern
+	Risk        Risk
+	Idempotent  *bool
+	Timeout     time.Duration
+	Labels      []string
+	Description string
 }
 
 // Behavior is what the gateway assumes about one tool.
@@ -112,6 +138,7 @@ type Behavior struct {
 	Risk       Risk
 	Idempotent bool
 	Timeout    time.Duration
+	Labels     []string
 }
 
 // Changes reports whether a call can change something.
@@ -123,7 +150,7 @@ func (b Behavior) Repeatable() bool { return !b.Changes() || b.Idempotent }
 // Behavior combines the tool blocks that match a tool, the most specific
 // last, over the server's own hints where those are trusted.
 func (s *Server) Behavior(tool string, readOnlyHint, idempotentHint bool) Behavior {
-	b := Behavior{Risk: RiskWrite, Idempotent: s.TrustHints && idempotentHint, Timeout: s.Timeout}
+	b := Behavior{Risk: RiskWrite, Idempotent: s.TrustHints && idempotentHint, Timeout: s.Timeout, Labels: s.Labels}
 	if s.TrustHints && readOnlyHint {
 		b.Risk = RiskRead
 	}
@@ -140,6 +167,9 @@ func (s *Server) Behavior(tool string, readOnlyHint, idempotentHint bool) Behavi
 		if t.Timeout != 0 {
 			b.Timeout = t.Timeout
 		}
+		if t.Labels != nil { // they add up, so that a more specific block cannot lose one
+			b.Labels = slices.Concat(b.Labels, t.Labels)
+		}
 	}
 	return b
 }
@@ -153,29 +183,45 @@ type Role struct {
 	Prompts   []Rule
 }
 
-// Rule is one block of a role.
-type Rule struct {
-	Pattern Pattern   // over full tool names; for resources and prompts, over server names
-	Only    []Pattern // the URIs or prompt names that it is narrowed to; nil for all
-	Source  string    // the block and its place, for people
-}
-
 // User is someone who may hold keys.
 type User struct {
-	Name  string
-	Roles []string
-	Key   string
-	Admin bool
+	Name       string
+	Roles      []string
+	Key        string
+	Admin      bool
+	Attributes map[string]any
+}
+
+// Facts returns what conditions see as user.
+func (u *User) Facts() map[string]any {
+	roles := []any{}
+	for _, role := range u.Roles {
+		roles = append(roles, role)
+	}
+	facts := map[string]any{"name": u.Name, "roles": roles, "tenant": DefaultTenant}
+	maps.Copy(facts, u.Attributes)
+	return facts
 }
 
 // User returns the named user, or nil.
-func (c *Config) User(name string) *User {
-	for _, u := range c.Users {
-		if u.Name == name {
-			return u
-		}
+func (c *Config) User(name string) *User { return c.users[name] }
+
+// Server returns the named server, or nil.
+func (c *Config) Server(name string) *Server {
+	if i := slices.IndexFunc(c.Servers, func(s *Server) bool { return s.Name == name }); i >= 0 {
+		return c.Servers[i]
 	}
 	return nil
+}
+
+func (c *Config) labels() (all []string) {
+	for _, s := range c.Servers {
+		all = append(all, s.Labels...)
+		for _, t := range s.Tools {
+			all = append(all, t.Labels...)
+		}
+	}
+	return all
 }
 
 // FirstAdmin returns the user who gets the admin key. A loaded Config has one.

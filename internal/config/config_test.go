@@ -80,14 +80,60 @@ func TestTheMostSpecificToolBlockWins(t *testing.T) {
 		hint bool
 		want Behavior
 	}{
-		{"write", false, Behavior{RiskWrite, false, time.Minute}},
-		{"list", true, Behavior{RiskRead, false, time.Minute}},
-		{"read_file", false, Behavior{RiskRead, false, 2 * time.Second}},
-		{"read_secret", true, Behavior{RiskExecute, false, 2 * time.Second}},
+		{"write", false, Behavior{Risk: RiskWrite, Timeout: time.Minute}},
+		{"list", true, Behavior{Risk: RiskRead, Timeout: time.Minute}},
+		{"read_file", false, Behavior{Risk: RiskRead, Timeout: 2 * time.Second}},
+		{"read_secret", true, Behavior{Risk: RiskExecute, Timeout: 2 * time.Second}},
 	} {
-		if got := s.Behavior(test.tool, test.hint, test.hint); got != test.want {
+		if got := s.Behavior(test.tool, test.hint, test.hint); !reflect.DeepEqual(got, test.want) {
 			t.Errorf("%s: got %+v, want %+v", test.tool, got, test.want)
 		}
+	}
+}
+
+func TestMistakesInRulesAreFoundAtLoad(t *testing.T) {
+	for body, want := range map[string]string{
+		`check { condition = arg.n < 1 }`:                           `Did you mean "args"?`,
+		`check { condition = tool.rsk == "read" }`:                  `Did you mean "risk"?`,
+		`check { condition = seen("privat") }`:                      `Did you mean "private"?`,
+		`check { condition = "5" <= 10 }`:                           "Nothing is converted",
+		`check { message = "m" }`:                                   "Missing condition",
+		`approval { by = ["leed"] }`:                                `Did you mean "lead"?`,
+		`approval { by = [] }`:                                      "Nobody could approve",
+		`fields = ["id"]`:                                           "not a JSONPath",
+		`redact = ["emial"]`:                                        `Did you mean "email"?`,
+		`schema = { order_id = { enum = user.ids } }`:               "Arguments go under properties",
+		`schema = { properties = { n = { maximun = user.most } } }`: `Did you mean "maximum"?`,
+		`schema = { properties = { n = { maximum = "5" } } }`:       "want number",
+		`schema = { properties = { n = { pattern = "(?=a)" } } }`:   "Invalid schema",
+		`schema = { properties = { n = { format = "emial" } } }`:    "not a format",
+		`schema = { properties = { n = { const = args.m } } }`:      `no "args" here`,
+		`schema = { "$ref" = "https://example.com/s.json" }`:        "Invalid schema",
+		`schema = { required = ["a"], required = ["b"] }`:           "set twice",
+		`allow_masks = true`:                                        "Unknown key",
+	} {
+		text := "server \"s\" {\nurl = \"http://a\"\nlabels = [\"private\"]\n}\nrole \"lead\" {}\nguard \"s__*\" {\n" + body + "\n}"
+		_, err := Load(Source{Files: []File{{"g.hcl", text}}})
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "g.hcl:7:") {
+			t.Errorf("%s: got %v, want %q", body, err, want)
+		}
+	}
+}
+
+func TestCredentialsAreKnownByNameOrPlace(t *testing.T) {
+	t.Setenv("SOME_TOKEN", "from-the-env-1")
+	c := mustLoad(t, t.TempDir(), `
+server "a" {
+  url     = "https://example.com/${env("SOME_TOKEN")}/mcp?region=europe-west&api_key=in-the-query-2"
+  headers = { Authorization = "Bearer in-a-header-3", X-Tenant = "engineering-dept" }
+}
+server "b" {
+  command = ["x", "--dsn", "mysql://u:p%40ssword-4@db/x", "--api-key", "after-a-flag-5", "--root", "/srv/documents"]
+  env     = { PGPASSWORD = "postgres", USE_AUTH = "true", KEY = "/dev/null", MAX_TOKENS = "12345678", LOG_LEVEL = "warning-and-up" }
+}`)
+	want := []string{"PGPASSWORD=postgres", "after-a-flag-5", "from-the-env-1", "in-a-header-3", "in-the-query-2", "p%40ssword-4", "p@ssword-4"}
+	if !reflect.DeepEqual(c.Credentials, want) {
+		t.Errorf("got %q", c.Credentials)
 	}
 }
 
@@ -121,7 +167,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		files + `role "r" { deny = [] }`:                                 "as a block",
 		"role \"r\" {\ndeny \"file__rm\" {}\n}\n" + files:                `Did you mean "files"?`,
 		"role \"r\" {\ndeny \"rm\" {}\n}\n" + files:                      "SERVER__TOOL",
-		"role \"r\" {\nallow \"*\" { fields = [] }\n}":                   "takes no settings",
+		"role \"r\" {\ndeny \"*\" { fields = [] }\n}":                    "takes no settings",
 		"role \"r\" {\nresources \"files\" { uris = null }\n}\n" + files: "cannot be null",
 		"role \"support\" {}\nuser \"u\" { roles = [\"suport\"] }":       `Did you mean "support"?`,
 		"user \"a\" { key = \"k\" }\nuser \"b\" { key = \"k\" }":         "the same key",

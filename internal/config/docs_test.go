@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"gatehouse/internal/expr"
 )
 
 func matchesIn(t *testing.T, pattern string, globs ...string) (found []string) {
@@ -30,6 +32,7 @@ func matchesIn(t *testing.T, pattern string, globs ...string) (found []string) {
 
 func TestEveryExampleInTheManualLoads(t *testing.T) {
 	t.Setenv("ORDERS_TOKEN", "t")
+	t.Setenv("WEBHOOK_SECRET", "a-long-enough-secret")
 	t.Setenv("HOME", t.TempDir())
 	for _, example := range matchesIn(t, "(?s)```hcl\n(.*?)```", "../../README.md", "../../docs/*.md") {
 		if c := mustLoad(t, t.TempDir(), example); len(c.Warnings) > 0 {
@@ -40,9 +43,21 @@ func TestEveryExampleInTheManualLoads(t *testing.T) {
 
 func TestEveryKeyIsInTheReference(t *testing.T) {
 	reference := matchesIn(t, `(?s)(.+)`, "../../docs/configuration.md")[0]
-	for _, key := range matchesIn(t, `\.(?:get|choice|duration|size|count|path|block|blocks|uniqueBlocks)\("(\w+)"`, "*.go") {
+	for _, key := range matchesIn(t, `\.(?:get|choice|duration|size|count|path|block|blocks|uniqueBlocks|eachBlock|expression|object|span|url)\("(\w+)"`, "*.go") {
 		if !strings.Contains(reference, "`"+key+"`") && !strings.Contains(reference, "`"+key+` "`) {
 			t.Errorf("%s is missing", key)
+		}
+	}
+}
+
+func TestEveryConditionAndFunctionInTheManualExists(t *testing.T) {
+	for _, condition := range matchesIn(t, "(?m)^\\| [A-Z][^|`]* \\| `(.*)` \\|$", "../../docs/conditions.md") {
+		mustLoad(t, t.TempDir(), "guard \"*\" {\ncheck { condition = "+condition+" }\n}")
+	}
+	page := matchesIn(t, `(?s)(.+)`, "../../docs/conditions.md")[0]
+	for _, name := range expr.Functions() {
+		if !strings.Contains(page, "`"+name+"`") && !strings.Contains(page, "`"+name+"(") {
+			t.Errorf("%s is missing", name)
 		}
 	}
 }

@@ -26,18 +26,25 @@ func Load(src Source) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{Listen: "127.0.0.1:7420", Limits: DefaultLimits, Roles: map[string]*Role{}}
+	c := &Config{Listen: "127.0.0.1:7420", Limits: DefaultLimits, Roles: map[string]*Role{}, users: map[string]*User{}}
 	if len(src.Files) > 0 {
 		c.Path = src.Path
 	}
 	c.decodeSettings(top)
 	top.uniqueBlocks("server", func(b *body) { c.Servers = append(c.Servers, decodeServer(b)) })
 	slices.SortFunc(c.Servers, func(a, b *Server) int { return cmp.Compare(a.Name, b.Name) })
+	top.uniqueBlocks("pattern", c.decodePattern)
 	c.decodeAccess(top)
-	top.finish()
-	if !top.diags.HasErrors() && c.FirstAdmin() == nil {
+	if c.FirstAdmin() == nil {
 		c.addDefaultAdmin(top)
 	}
+	top.uniqueBlocks("test", c.decodeTest)
+	top.finish()
+	for _, check := range top.postponed {
+		check()
+	}
+	c.checkReferences(top)
+	c.Credentials = c.credentials(top)
 	if top.diags.HasErrors() {
 		return nil, explain(src, *top.diags)
 	}
@@ -68,7 +75,7 @@ func DataDir(src Source) (string, error) {
 // parse merges the files into one body. After an error the body holds what
 // could be read.
 func parse(src Source) (*body, error) {
-	top := &body{Body: &hclsyntax.Body{Attributes: hclsyntax.Attributes{}}, diags: new(hcl.Diagnostics)}
+	top := &body{Body: &hclsyntax.Body{Attributes: hclsyntax.Attributes{}}, loading: newLoading()}
 	for _, f := range src.Files {
 		if strings.HasPrefix(strings.TrimSpace(f.Text), "{") {
 			top.fail(hcl.Range{Filename: f.Path, Start: hcl.InitialPos}, "Not HCL", `This looks like JSON. Write each server as: server "NAME" { command = ["…"] }`)
@@ -119,6 +126,14 @@ func (c *Config) decodeSettings(top *body) {
 		}
 	}
 	c.Drain = top.duration("drain", 30*time.Second)
+	c.Approvals.Pending = DefaultPending
+	top.block("approvals", func(b *body) {
+		b.count("pending", &c.Approvals.Pending, 10_000)
+		c.Approvals.Webhook = b.url("webhook")
+		if b.get("secret", &c.Approvals.Secret); b.has("webhook") && len(c.Approvals.Secret) < shortKey {
+			b.invalid("secret", "A webhook needs a secret of at least %d characters, with which its notices are signed.", shortKey)
+		}
+	})
 	top.block("limits", func(b *body) {
 		b.size("request", &c.Limits.Request)
 		b.size("result", &c.Limits.Result)
@@ -135,7 +150,7 @@ func (c *Config) decodeSettings(top *body) {
 
 func (c *Config) addDefaultAdmin(top *body) {
 	for _, block := range top.Blocks {
-		if block.Type == "user" && block.Labels[0] == "admin" {
+		if block.Type == "user" && slices.Equal(block.Labels, []string{"admin"}) && !top.diags.HasErrors() {
 			top.fail(block.DefRange(), "No admin", "Some user must run Gatehouse. Add admin = true to this user or to another.")
 			return
 		}

@@ -48,6 +48,9 @@ func decodeServer(b *body) *Server {
 	b.get("sampling", &s.Sampling)
 	b.get("roots", &s.Roots)
 	b.get("trust_hints", &s.TrustHints)
+	s.Pin = true
+	b.get("pin", &s.Pin)
+	b.get("labels", &s.Labels)
 	s.Timeout = b.duration("timeout", DefaultTimeout)
 	s.StartTimeout = b.duration("start_timeout", DefaultStartTimeout)
 	s.Idle = b.duration("idle", DefaultIdle)
@@ -58,6 +61,10 @@ func decodeServer(b *body) *Server {
 			Timeout: b.duration("timeout", 0),
 		}
 		b.get("idempotent", &t.Idempotent)
+		b.get("labels", &t.Labels)
+		if b.get("description", &t.Description) && (!t.Pattern.IsLiteral() || t.Description == "") {
+			b.invalid("description", "It must be some text, for one tool that the block names in full.")
+		}
 		if own, ok := strings.CutPrefix(b.label, s.Name+Separator); ok {
 			b.warn("Prefixed tool name", "Inside a server, tools go by their own names. Did you mean %q?", own)
 		}
@@ -88,16 +95,24 @@ func (s *Server) decodeCommand(b *body) {
 	}
 }
 
-func (s *Server) decodeURL(b *body) {
-	if b.get("url", &s.URL) {
-		u, err := url.Parse(s.URL)
-		switch {
-		case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-			b.invalid("url", `It must be an http or https URL, such as "https://example.com/mcp".`)
-		case u.User != nil:
-			b.invalid("url", "Put credentials in headers, not in the URL.")
-		}
+func (b *body) url(name string) (text string) {
+	if b.get(name, &text) {
+		b.checkURL(name, text)
 	}
+	return text
+}
+
+func (b *body) checkURL(name, text string) {
+	switch u, err := url.Parse(text); {
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		b.invalid(name, `It must be an http or https URL, such as "https://example.com/mcp".`)
+	case u.User != nil:
+		b.invalid(name, "Put credentials in headers, not in the URL.")
+	}
+}
+
+func (s *Server) decodeURL(b *body) {
+	s.URL = b.url("url")
 	s.Transport = b.choice("transport", TransportHTTP, TransportSSE)
 	b.get("headers", &s.Headers)
 	for name, value := range s.Headers {

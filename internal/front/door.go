@@ -134,9 +134,10 @@ func (d *Door) authenticate(w http.ResponseWriter, r *http.Request) (call.Identi
 	if instance == "" {
 		instance = windowOf(r.Header.Get(mcp.HeaderSession))
 	}
-	identity := func() (*call.Caller, error) {
+	var identity call.Identity
+	identity = func() (*call.Caller, error) {
 		c, err := d.Identify(hash)
-		c.Instance = instance
+		c.Instance, c.Renew = instance, identity
 		return c, err
 	}
 	caller, err := identity()

@@ -148,7 +148,9 @@ func (e *Endpoint) Observe(ev upstream.Event) {
 func (l *listener) observe(ev upstream.Event) {
 	switch ev.Method {
 	case mcp.Log, mcp.ElicitationDone: // the modern era has neither outside a call
-		if caller, err := l.identity(); err == nil && !l.modern && caller.Sees(ev.Server) && loudEnough(ev.Method, ev.Params, l.session.logLevel()) {
+		if caller, err := l.identity(); err == nil && !l.modern && caller.Sees(ev.Server) &&
+			// Between calls nothing says which rule a message would fall under.
+			(ev.Method != mcp.Log || !caller.Grants.Shapes(ev.Server)) && loudEnough(ev.Method, ev.Params, l.session.logLevel()) {
 			l.notify(ev.Method, ev.Params)
 		}
 		return

@@ -7,15 +7,21 @@ import (
 
 	"gatehouse/internal/call"
 	"gatehouse/internal/stage/policy"
+	"gatehouse/internal/stage/shape"
 )
 
 // path is the call path. Its order is written here and nowhere else.
 func (s *Server) path() call.Handler {
+	judge := policy.Stage(s.history)
 	return call.Chain(s.pool.Handle,
 		s.audit.Stage,
 		failClosed,
+		call.Annotate,
 		s.pool.Resolve,
-		policy.Stage,
+		judge,
+		s.desk.Stage(s.pool.Resolve, judge),
+		shape.Stage(&s.masks),
+		s.history.Stage,
 		s.audit.Commit,
 	)
 }

@@ -9,10 +9,12 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	"gatehouse/internal/config"
 	"gatehouse/internal/datadir"
+	"gatehouse/internal/stage/policy"
 )
 
 // pollEvery is how often the config is read. Reading it works where file
@@ -56,6 +58,13 @@ func (s *Server) apply(ctx context.Context, cfg *config.Config) error {
 	for _, warning := range cfg.Warnings {
 		slog.Warn(warning)
 	}
+	for _, test := range policy.RunTests(cfg) {
+		if !test.Passed {
+			slog.Warn("a test in the config fails: see `gatehouse check`", "test", test.Name, "at", test.Source)
+		}
+	}
+	adminKey, _ := s.Dir.Read(datadir.AdminKey) // it was read a moment ago
+	s.masks.Configure(cfg.Patterns, append(strings.Fields(adminKey), cfg.Credentials...))
 	s.snapshot.Store(compile(cfg))
 	s.keys.Configure(cfg.Users)
 	s.pool.Configure(cfg)

@@ -16,9 +16,12 @@ import (
 	"gatehouse/internal/api"
 	"gatehouse/internal/audit"
 	"gatehouse/internal/auth"
+	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/datadir"
 	"gatehouse/internal/front"
+	"gatehouse/internal/stage/approval"
+	"gatehouse/internal/stage/policy"
 	"gatehouse/internal/store/sql"
 	"gatehouse/internal/upstream"
 )
@@ -42,6 +45,9 @@ type Server struct {
 	judged    reading // the latest config to be applied or refused
 	refused   atomic.Pointer[error]
 
+	masks    call.Masks
+	history  *policy.History
+	desk     *approval.Desk
 	keys     *auth.Keys
 	audit    *audit.Log
 	pool     *upstream.Pool
@@ -50,6 +56,7 @@ type Server struct {
 	listener net.Listener
 
 	draining atomic.Bool
+	closing  chan struct{}           // closed when draining begins
 	abort    context.CancelCauseFunc // ends every call and stream
 	closers  []func() error
 }
@@ -57,7 +64,7 @@ type Server struct {
 // Start opens the data folder and starts to serve.
 func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	tuneRuntime()
-	s := &Server{opts: opts}
+	s := &Server{opts: opts, closing: make(chan struct{})}
 	if s.source, err = config.Read(opts.Config); err != nil {
 		return nil, err
 	}
@@ -94,7 +101,7 @@ func (s *Server) open(ctx context.Context) error {
 	if s.keys, err = auth.Open(ctx, store); err != nil {
 		return err
 	}
-	if s.audit, err = audit.Open(ctx, string(s.Dir)); err != nil {
+	if s.audit, err = audit.Open(ctx, string(s.Dir), &s.masks); err != nil {
 		return err
 	}
 	s.onClose(s.audit.Close)
@@ -102,10 +109,15 @@ func (s *Server) open(ctx context.Context) error {
 	var life context.Context
 	life, s.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	s.endpoint = &front.Endpoint{Life: life, Config: s.Config, Audit: s.audit}
-	if s.pool, err = upstream.Open(ctx, store, s.endpoint.Observe); err != nil {
+	if s.pool, err = upstream.Open(ctx, store, &s.masks, s.endpoint.Observe); err != nil {
 		return err
 	}
 	s.onClose(func() error { s.pool.Close(); return nil })
+	if s.history, err = policy.OpenHistory(ctx, store); err != nil {
+		return err
+	}
+	s.desk = &approval.Desk{Store: store, Audit: s.audit, Masks: &s.masks, Config: s.Config, As: s.as, Life: life, Closing: s.closing}
+	go s.desk.Tidy()
 	s.endpoint.Pool, s.endpoint.Path = s.pool, s.path()
 	go s.endpoint.Tidy()
 	s.http = &http.Server{
@@ -123,7 +135,7 @@ func (s *Server) api() http.Handler {
 	gateway := &api.Gateway{
 		Config: s.Config, ConfigError: s.configError, As: s.as, KeyRevoked: s.endpoint.Recheck,
 		Refresh: s.refresh, Started: time.Now().UTC(),
-		Path: s.endpoint.Path, Pool: s.pool, Keys: s.keys, Audit: s.audit,
+		Path: s.endpoint.Path, Pool: s.pool, Keys: s.keys, Audit: s.audit, Desk: s.desk, World: s.history,
 	}
 	handler := sync.OnceValue(func() http.Handler { return api.New(gateway) })
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })
@@ -162,6 +174,7 @@ var errShutdown = errors.New("the gateway shut down")
 func (s *Server) Shutdown(hurry context.Context) error {
 	s.reloading.Lock()
 	s.draining.Store(true)
+	close(s.closing)
 	s.reloading.Unlock()
 	s.endpoint.Drain()
 	ctx, cancel := context.WithTimeout(hurry, s.Config().Drain)

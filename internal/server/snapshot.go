@@ -20,14 +20,7 @@ type snapshot struct {
 	callers map[string]call.Caller
 }
 
-func compile(cfg *config.Config) *snapshot {
-	s := &snapshot{cfg, map[string]call.Caller{}}
-	grants := policy.Compile(cfg)
-	for _, u := range cfg.Users {
-		s.callers[u.Name] = call.Caller{Tenant: config.DefaultTenant, User: u.Name, Admin: u.Admin, Grants: grants[u.Name]}
-	}
-	return s
-}
+func compile(cfg *config.Config) *snapshot { return &snapshot{cfg, policy.Compile(cfg)} }
 
 // Config returns the running config.
 func (s *Server) Config() *config.Config { return s.snapshot.Load().config }

@@ -14,13 +14,11 @@ type builtin struct {
 	handler    call.Handler
 }
 
-// builtins are a server with no name, whose hints are trusted.
+// builtins are a server with no name.
 type builtins struct {
 	catalog  *catalog.Catalog
 	handlers map[string]call.Handler
 }
-
-var builtinSettings = config.Server{TrustHints: true, Timeout: config.DefaultTimeout}
 
 func newBuiltins(tools ...builtin) builtins {
 	b := builtins{handlers: map[string]call.Handler{}}
@@ -36,6 +34,6 @@ func newBuiltins(tools ...builtin) builtins {
 
 func (builtins) target(e *catalog.Entry) call.Target {
 	t := e.Target
-	t.Behavior = builtinSettings.Behavior(t.Name, e.ReadOnly, e.Idempotent)
+	t.Behavior = config.BuiltinBehavior(t.Name)
 	return t
 }

@@ -14,13 +14,16 @@ import (
 )
 
 func unavailable(c *call.Call, err error) *call.Result {
+	if errors.Is(err, errChanged) {
+		return call.DefinitionRefusal(&c.Target)
+	}
 	why := "is not reachable now"
 	for _, plain := range []error{errStarting, errProcesses, errInstances} {
 		if errors.Is(err, plain) {
 			why = "is not available: " + plain.Error()
 		}
 	}
-	return call.Deny(call.Unavailable, "The server %q %s. Nothing was done. Try again shortly, or tell the user.", c.Target.Server, why).Because(err)
+	return call.Refuse(call.Unavailable, "The server %q %s. Nothing was done. Try again shortly, or tell the user.", c.Target.Server, why).Because(err)
 }
 
 // failure says what went wrong. The cause may hold addresses and credentials,
@@ -54,7 +57,7 @@ func failure(ctx context.Context, c *call.Call, err error) *call.Result {
 	case isStatus && status.Code == http.StatusRequestEntityTooLarge:
 		return call.Deny(call.TooLarge, "The server %q refused the request as too large. Nothing was done. Send less at a time.", server)
 	case isStatus && unsent:
-		return call.Deny(call.Unavailable, "The server %q turned the request away with HTTP %d. Nothing was done. %s", server, status.Code, afterRefusal(status)).Because(err)
+		return call.Refuse(call.Unavailable, "The server %q turned the request away with HTTP %d. Nothing was done. %s", server, status.Code, afterRefusal(status)).Because(err)
 	case unsent:
 		return unavailable(c, err)
 	case isTooLarge && c.Target.Repeatable():

@@ -43,7 +43,7 @@ type Step struct {
 func Inspect(ctx context.Context, in Inspection) *Report {
 	var (
 		r    = new(Report)
-		logs logRing
+		logs = logRing{masks: new(call.Masks)}
 		conn *client.Conn
 		cat  *catalog.Catalog
 	)
@@ -64,7 +64,8 @@ func Inspect(ctx context.Context, in Inspection) *Report {
 	step("handshake", func(ctx context.Context) (_ string, err error) {
 		conn, err = client.Dial(ctx, client.Options{
 			Connection: in.Connection, Limits: config.DefaultLimits, Private: true,
-			Log: func(line string) { logs.add("", line) }, Changed: func(string) {}, Notify: func(string, mcp.Object) {},
+			Log: func(line string) { logs.add("", line, false) }, Mask: logs.masks.ForLogs().Text,
+			Changed: func(string) {}, Notify: func(string, mcp.Object) {},
 		})
 		if err != nil {
 			return "", err

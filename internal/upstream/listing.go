@@ -30,7 +30,7 @@ func (sl *slot) keepListing(ctx context.Context) {
 		} else if failures = 0; sl.owner == (owner{}) && sl.conn.Transport() != "stdio" {
 			again = time.After(refreshEvery)
 		}
-		if !isClosed(sl.listed) {
+		if sl.knowTools(nil); !isClosed(sl.listed) {
 			close(sl.listed)
 		} else if transport.Sleep(ctx, max(listPause, min(time.Since(start), time.Second))) != nil {
 			return
@@ -75,6 +75,9 @@ func (sl *slot) list(ctx context.Context) error {
 			}
 		}
 	case previous != nil || next != base:
+		if pinned := s.overlay.Load().Pins; pinned != nil && next != base && len(next.Changes(pinned)) > 0 {
+			slog.Warn("a server's definitions have changed: see `gatehouse pin list`", "server", s.name)
+		}
 		sl.tell("", nil)
 	}
 	if previous == nil && next != base && sl.owner != (owner{}) {
@@ -96,7 +99,7 @@ func (sl *slot) catalogOf(listing *client.Listing, known ...*catalog.Catalog) *c
 		sl.log(problem)
 	}
 	if len(c.Problems) > 0 && sl.owner == (owner{}) {
-		slog.Warn("not all that a server lists is served", "server", sl.server.name, "problems", len(c.Problems), "first", c.Problems[0])
+		slog.Warn("not all that a server lists is served", "server", sl.server.name, "problems", len(c.Problems), "first", sl.server.pool.masks.Cause(c.Problems[0]))
 	}
 	return c
 }
@@ -104,6 +107,8 @@ func (sl *slot) catalogOf(listing *client.Listing, known ...*catalog.Catalog) *c
 // publish makes c the slot's catalog, and everyone's if it holds nobody's state.
 func (sl *slot) publish(c *catalog.Catalog) {
 	s := sl.server
+	s.cover(c)
+	defer sl.knowTools(c)
 	s.mu.Lock()
 	sl.catalog, sl.listErr = c, nil
 	s.setFailure(nil)
@@ -120,13 +125,25 @@ func (sl *slot) publish(c *catalog.Catalog) {
 // publishEarly serves the tools of a new server whose other lists are slow.
 func (sl *slot) publishEarly(tools *client.Listing) {
 	s := sl.server
-	if sl.owner != (owner{}) || s.catalogFor(nil) != nil {
+	if isClosed(sl.toolsKnown) {
 		return
 	}
 	c := catalog.Build(s.name, tools)
+	s.cover(c)
+	if sl.knowTools(c); sl.owner != (owner{}) || s.listedFor(nil) != nil {
+		return
+	}
 	s.mu.Lock()
 	s.base = cmp.Or(s.base, c)
 	s.mu.Unlock()
 	s.noteAttempt()
 	sl.tell("", nil)
+}
+
+// knowTools lets calls that wait in checkPin go on. A nil catalog says only that listing was tried.
+func (sl *slot) knowTools(c *catalog.Catalog) {
+	if c != nil {
+		sl.tools.Store(c)
+	}
+	sl.toolsOnce.Do(func() { close(sl.toolsKnown) })
 }

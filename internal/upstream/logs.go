@@ -4,6 +4,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"gatehouse/internal/call"
 )
 
 // LogLine is a line that a server wrote, or one about its connection.
@@ -14,16 +16,27 @@ type LogLine struct {
 	Text   string    `json:"text"`
 }
 
-const keptLines = 1000
+const (
+	keptLines = 1000
+	maxLine   = 2000
+)
 
 // logRing keeps a server's latest lines.
 type logRing struct {
+	masks *call.Masks
 	mu    sync.Mutex
 	lines []LogLine
 	total int64
 }
 
-func (r *logRing) add(user, text string) {
+// add masks a line and then cuts it, so that the cut cannot hide what a value is.
+func (r *logRing) add(user, text string, own bool) {
+	if own { // the gateway's own words, whose addresses say where to
+		text = r.masks.Cause(text)
+	} else {
+		text = r.masks.ForLogs().Text(text)
+	}
+	text = strings.Clone(text[:min(len(text), maxLine)])
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	line := LogLine{r.total + 1, time.Now().UTC(), user, strings.ToValidUTF8(text, "\uFFFD")}

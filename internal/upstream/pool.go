@@ -22,6 +22,8 @@ type Pool struct {
 	store   *sql.Tenant
 	observe func(Event)
 	builtin builtins
+	masks   *call.Masks
+	pins    pins
 	uses    uses
 	links   links
 	opened  time.Time
@@ -55,8 +57,8 @@ type Event struct {
 }
 
 // Open makes a pool with no servers. Observe must not block.
-func Open(ctx context.Context, store *sql.Tenant, observe func(Event)) (*Pool, error) {
-	p := &Pool{store: store, observe: observe, opened: time.Now(), remembered: map[string]sql.Catalog{}}
+func Open(ctx context.Context, store *sql.Tenant, masks *call.Masks, observe func(Event)) (*Pool, error) {
+	p := &Pool{store: store, masks: masks, observe: observe, opened: time.Now(), remembered: map[string]sql.Catalog{}}
 	catalogs, err := store.Catalogs(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("load catalogs: %w", err)
@@ -66,6 +68,9 @@ func Open(ctx context.Context, store *sql.Tenant, observe func(Event)) (*Pool, e
 	}
 	if err := p.uses.load(ctx, store); err != nil {
 		return nil, fmt.Errorf("load server uses: %w", err)
+	}
+	if err := p.pins.load(ctx, store); err != nil {
+		return nil, fmt.Errorf("load pins: %w", err)
 	}
 	p.builtin = newBuiltins(p.statusTool())
 	p.life, p.end = context.WithCancel(context.WithoutCancel(ctx))
@@ -85,6 +90,7 @@ func (p *Pool) Configure(cfg *config.Config) {
 			s = p.newServer(settings, id, s)
 		}
 		s.settings.Store(settings)
+		s.cover(s.listedFor(nil))
 		next.byName[s.name], next.sorted = s, append(next.sorted, s)
 	}
 	p.current.Store(next)
@@ -104,14 +110,14 @@ func (p *Pool) Configure(cfg *config.Config) {
 // newServer starts from what its predecessor, or an earlier run, last listed.
 func (p *Pool) newServer(settings *config.Server, fingerprint string, predecessor *server) *server {
 	s := &server{
-		pool: p, name: settings.Name, fingerprint: fingerprint, connection: settings.Connection, logs: new(logRing),
+		pool: p, name: settings.Name, fingerprint: fingerprint, connection: settings.Connection, logs: &logRing{masks: p.masks},
 		slots: map[owner]*slot{}, settled: make(chan struct{}), tried: make(chan struct{}), relist: make(chan struct{}, 1),
 	}
 	s.life, s.end = context.WithCancel(p.life)
 	saved, known := p.remembered[s.name]
 	switch {
 	case predecessor != nil:
-		s.base, s.logs = predecessor.catalogFor(nil), predecessor.logs
+		s.base, s.logs = predecessor.listedFor(nil), predecessor.logs
 	case known && len(saved.Body) > 0:
 		var err error
 		if s.base, err = catalog.Decode(s.name, saved.Body); err != nil {

@@ -69,7 +69,7 @@ func (p *Pool) Lookup(c *call.Call) call.Target {
 
 func (s *server) target(e *catalog.Entry) call.Target {
 	t, settings := e.Target, s.settings.Load()
-	t.Behavior = config.Behavior{Risk: config.RiskRead, Timeout: settings.Timeout}
+	t.Behavior = config.Behavior{Risk: config.RiskRead, Timeout: settings.Timeout, Labels: settings.Labels}
 	if t.Kind == mcp.Tools {
 		t.Behavior = settings.Behavior(t.Name, e.ReadOnly, e.Idempotent)
 	}

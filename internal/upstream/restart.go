@@ -71,10 +71,10 @@ func (sl *slot) noteUse(ctx context.Context, c *call.Caller) {
 	}
 }
 
-// withRestartNotice tells the model, once, that what it left in the server is gone.
-func (sl *slot) withRestartNotice(c *call.Call, body mcp.Object) mcp.Object {
+// noteRestart tells the model, once, that what it left in the server is gone.
+func (sl *slot) noteRestart(c *call.Call, res *call.Result) {
 	if sl.conn.Stateless() {
-		return body
+		return
 	}
 	sl.server.mu.Lock()
 	due := sl.users[c.Caller.User]
@@ -83,9 +83,8 @@ func (sl *slot) withRestartNotice(c *call.Call, body mcp.Object) mcp.Object {
 	}
 	sl.server.mu.Unlock()
 	if !due {
-		return body
+		return
 	}
-	notice := mcp.TextContent(fmt.Sprintf("Note from the gateway: the server %q was restarted before this call, so its state is new. "+
-		"Anything that earlier calls left in its memory, such as open pages or sessions, is gone.", c.Target.Server))
-	return body.With("content", mcp.Array(append(body.Array("content"), notice))).WithMeta("gatehouse/restarted", mcp.Raw("true"))
+	res.Note(fmt.Sprintf("Note from the gateway: the server %q was restarted before this call, so its state is new. "+
+		"Anything that earlier calls left in its memory, such as open pages or sessions, is gone.", c.Target.Server), "gatehouse/restarted", mcp.Raw("true"))
 }

@@ -23,18 +23,19 @@ func (p *Pool) Handle(ctx context.Context, c *call.Call) *call.Result {
 	case c.Method == mcp.Subscribe:
 		return p.subscribe(ctx, c)
 	}
-	body, err := p.attempt(ctx, c)
+	res := new(call.Result)
+	err := p.attempt(ctx, c, res)
 	if first := err; worthAnotherTry(ctx, c, first) {
 		// The caller must not hear that nothing was done if the first try went out.
-		if body, err = p.attempt(ctx, c); isUnsent(err) && !isUnsent(first) {
+		if err = p.attempt(ctx, c, res); isUnsent(err) && !isUnsent(first) {
 			err = first
 		}
 	}
 	if err != nil {
 		return failure(ctx, c, err)
 	}
-	p.links.note(c, body)
-	return &call.Result{Body: body}
+	p.links.note(c, res.Body)
+	return res
 }
 
 // connectError is a failure to get a connection at all.
@@ -59,20 +60,23 @@ func (p *Pool) lease(ctx context.Context, c *call.Call) (*slot, error) {
 	}
 }
 
-func (p *Pool) attempt(ctx context.Context, c *call.Call) (mcp.Object, error) {
+func (p *Pool) attempt(ctx context.Context, c *call.Call, res *call.Result) error {
 	sl, err := p.lease(ctx, c)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	if err := sl.checkPin(ctx, c); err != nil {
+		sl.release(nil)
+		return connectError{err}
 	}
 	sl.noteUse(ctx, c.Caller)
-	var body mcp.Object
 	if c.Method == mcp.Complete && sl.conn.Version != "2024-11-05" && !mcp.AsObject(sl.conn.Capabilities).Has("completions") {
-		body = mcp.Object{{Name: "completion", Value: mcp.Raw(`{"values":[]}`)}}
+		res.Body = mcp.Object{{Name: "completion", Value: mcp.Raw(`{"values":[]}`)}}
 	} else {
-		body, err = sl.conn.Call(ctx, c)
+		res.Body, err = sl.conn.Call(ctx, c)
 	}
 	if err == nil && c.Method == mcp.CallTool {
-		body = sl.withRestartNotice(c, body)
+		sl.noteRestart(c, res)
 	}
 	// A status may concern only this call. Listings show whether it concerns all.
 	if err == nil || isLost(ctx, err) && !is[*transport.StatusError](err) {
@@ -80,7 +84,7 @@ func (p *Pool) attempt(ctx context.Context, c *call.Call) (mcp.Object, error) {
 	} else {
 		sl.release(nil)
 	}
-	return body, err
+	return err
 }
 
 // isLost reports whether the connection failed, as opposed to the call.

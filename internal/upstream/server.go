@@ -24,6 +24,7 @@ type server struct {
 	name        string
 	fingerprint string
 	settings    atomic.Pointer[config.Server]
+	overlay     atomic.Pointer[catalog.Overlay]
 	logs        *logRing
 
 	life       context.Context
@@ -64,9 +65,17 @@ func (s *server) ownerOf(c *call.Caller) owner {
 	return owner{user: c.User}
 }
 
-// catalogFor returns what the caller's own connection lists, if there is one:
-// a stateful server may list things that it made for that user alone.
+// catalogFor returns what is published to the caller, or nil if the server was never listed.
 func (s *server) catalogFor(c *call.Caller) *catalog.Catalog {
+	if listed := s.listedFor(c); listed != nil {
+		return listed.Under(s.overlay.Load())
+	}
+	return nil
+}
+
+// listedFor returns what the caller's own connection lists, if there is one:
+// a stateful server may list things that it made for that user alone.
+func (s *server) listedFor(c *call.Caller) *catalog.Catalog {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if sl := s.slots[s.ownerOf(c)]; sl != nil && sl.catalog != nil {
@@ -115,7 +124,7 @@ func (s *server) retire() {
 func (s *server) setFailure(err error) {
 	switch {
 	case err != nil && s.failure == nil:
-		slog.Warn("server is down", "server", s.name, "error", err)
+		slog.Warn("server is down", "server", s.name, "error", s.pool.masks.Cause(err.Error()))
 	case err == nil && s.failure != nil:
 		slog.Info("server is back", "server", s.name)
 	}
@@ -223,7 +232,7 @@ func (s *server) listOnce(stay bool) error {
 
 // rememberFailure notes that the server was tried, so that no later start waits for it.
 func (s *server) rememberFailure() {
-	if s.catalogFor(nil) == nil {
+	if s.listedFor(nil) == nil {
 		s.remember(nil)
 	}
 }

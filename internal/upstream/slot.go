@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"gatehouse/internal/call"
@@ -23,10 +25,13 @@ type slot struct {
 	conn  *client.Conn
 	err   error
 
-	listed  chan struct{} // closed after the first attempt to list
-	changed chan struct{}
-	retired chan struct{} // closed when it takes no more calls
-	drained chan struct{} // closed when the last of them has ended
+	listed     chan struct{}                   // closed after the first attempt to list
+	tools      atomic.Pointer[catalog.Catalog] // the latest listing, even one that has only the tools yet
+	toolsKnown chan struct{}
+	toolsOnce  sync.Once
+	changed    chan struct{}
+	retired    chan struct{} // closed when it takes no more calls
+	drained    chan struct{} // closed when the last of them has ended
 
 	// Guarded by server.mu.
 	leases    int
@@ -110,7 +115,8 @@ func (s *server) reserve(c *call.Call) (*slot, error) {
 		}
 		sl = &slot{
 			server: s, owner: o, users: map[string]bool{}, announced: map[string]bool{}, changed: make(chan struct{}, 1),
-			ready: make(chan struct{}), listed: make(chan struct{}), retired: make(chan struct{}), drained: make(chan struct{}),
+			toolsKnown: make(chan struct{}),
+			ready:      make(chan struct{}), listed: make(chan struct{}), retired: make(chan struct{}), drained: make(chan struct{}),
 		}
 		s.slots[o] = sl
 		options := sl.options(c)
@@ -187,7 +193,8 @@ func (sl *slot) options(first *call.Call) client.Options {
 	s := sl.server
 	o := client.Options{
 		Connection: s.connection, Limits: s.pool.current.Load().limits, Private: sl.owner != owner{},
-		Log:    sl.log,
+		Log:    func(line string) { s.logs.add(sl.owner.user, line, false) },
+		Mask:   func(text string) string { return s.pool.masks.ForLogs().Text(text) },
 		Notify: sl.tell,
 		Changed: func(notification string) {
 			s.mu.Lock()
@@ -202,10 +209,13 @@ func (sl *slot) options(first *call.Call) client.Options {
 	return o
 }
 
-func (sl *slot) log(line string) { sl.server.logs.add(sl.owner.user, line) }
+func (sl *slot) log(line string) { sl.server.logs.add(sl.owner.user, line, true) }
 
 // tell sends an event to the clients that use this connection.
 func (sl *slot) tell(method string, params mcp.Object) {
+	if masked, changed := sl.server.pool.masks.ForClients().JSON(params.JSON()); changed {
+		params = mcp.AsObject(masked)
+	}
 	sl.server.pool.observe(Event{sl.server.name, sl.owner.user, sl.owner.instance, method, params})
 }
 

@@ -22,6 +22,7 @@ type Status struct {
 	Prompts     int      `json:"prompts,omitempty"`
 	Resources   int      `json:"resources,omitempty"`
 	ToolNames   []string `json:"tool_names,omitempty" doc:"The full names, as grants spell them."`
+	Unpinned    int      `json:"unpinned,omitempty" doc:"Definitions that have changed, and wait to be accepted."`
 	Error       string   `json:"error,omitempty"`
 	Problems    []string `json:"problems,omitempty" doc:"What the server lists and the gateway withholds, and why."`
 }
@@ -32,7 +33,9 @@ func (p *Pool) Status(c *call.Caller, full bool) []Status {
 	all := []Status{}
 	for _, s := range p.current.Load().sorted {
 		if full {
-			all = append(all, s.status())
+			st := s.status()
+			st.Unpinned = len(s.changes())
+			all = append(all, st)
 		} else if c.Sees(s.name) {
 			st := s.status()
 			all = append(all, Status{
@@ -57,7 +60,7 @@ func (s *server) status() Status {
 	}
 	switch {
 	case s.failure != nil:
-		st.State, st.Error = "down", s.failure.Error()
+		st.State, st.Error = "down", s.pool.masks.Cause(s.failure.Error())
 	case !s.current || st.Connections == 0 && len(s.slots) > 0:
 		st.State = "starting"
 	case st.Connections == 0:
@@ -66,7 +69,10 @@ func (s *server) status() Status {
 		st.State = "ready"
 	}
 	if c := s.base; c != nil {
-		st.Protocol, st.Problems = c.Version, c.Problems
+		st.Protocol = c.Version
+		for _, problem := range c.Problems {
+			st.Problems = append(st.Problems, s.pool.masks.Cause(problem))
+		}
 		st.Tools, st.Prompts = len(c.Entries[mcp.Tools]), len(c.Entries[mcp.Prompts])
 		st.Resources = len(c.Entries[mcp.Resources]) + len(c.Entries[mcp.Templates])
 		for _, e := range c.Entries[mcp.Tools] {

@@ -32,7 +32,10 @@ func (p *Pool) Visible(c *call.Caller, scope string, kind mcp.Kind) []*catalog.E
 	listed := map[string]bool{} // two servers may list the same URI
 	add := func(cat *catalog.Catalog) {
 		for _, e := range cat.Entries[kind] {
-			if !listed[e.Published] && c.Grants.Decide(&e.Target).Allowed {
+			if d := c.Grants.Decide(&e.Target); d.Allowed && !listed[e.Published] {
+				if d.Shaped && kind == mcp.Tools {
+					e = e.Loosened()
+				}
 				entries = append(entries, e)
 				if kind == mcp.Resources || kind == mcp.Templates {
 					listed[e.Published] = true

@@ -1,31 +1,35 @@
 package policy
 
 import (
-	"net/url"
 	"slices"
 	"strings"
-	"unicode"
+	"sync"
 
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 )
 
-// Compile returns each user's grants.
-func Compile(cfg *config.Config) map[string]call.Grants {
-	roles := map[string]*role{}
+// Compile returns each user as a caller with no key.
+func Compile(cfg *config.Config) map[string]call.Caller {
+	roles, guards := map[string]*role{}, index(cfg.Guards)
 	for name, r := range cfg.Roles {
 		roles[name] = &role{Role: r, allow: index(r.Allow), deny: index(r.Deny)}
 	}
-	byUser := map[string]call.Grants{}
+	sets, callers := map[string]*roleSet{}, map[string]call.Caller{}
 	for _, u := range cfg.Users {
-		var g grants
-		for _, name := range u.Roles {
-			g = append(g, roles[name])
+		key := strings.Join(u.Roles, "\x00")
+		if sets[key] == nil {
+			sets[key] = &roleSet{guards: guards}
+			for _, name := range u.Roles {
+				sets[key].roles = append(sets[key].roles, roles[name])
+			}
 		}
-		byUser[u.Name] = g
+		callers[u.Name] = call.Caller{
+			Tenant: config.DefaultTenant, User: u.Name, Admin: u.Admin, Roles: u.Roles, Facts: u.Facts(), Grants: &grants{roleSet: sets[key]},
+		}
 	}
-	return byUser
+	return callers
 }
 
 type role struct {
@@ -33,81 +37,107 @@ type role struct {
 	allow, deny ruleIndex
 }
 
-// ruleIndex finds a rule that names a tool outright without trying the others.
-type ruleIndex struct {
-	literal   map[config.Pattern]*config.Rule
-	wildcards []*config.Rule
+// roleSet is shared by the users who have the same roles.
+type roleSet struct {
+	roles  []*role
+	guards ruleIndex
+
+	mu      sync.RWMutex
+	plans   map[string]*plan // of the tools that exist
+	reaches map[reach]bool
 }
 
-func index(rules []config.Rule) ruleIndex {
-	x := ruleIndex{literal: map[config.Pattern]*config.Rule{}}
-	for i := range rules {
-		if r := &rules[i]; !r.Pattern.IsLiteral() {
-			x.wildcards = append(x.wildcards, r)
-		} else if x.literal[r.Pattern] == nil {
-			x.literal[r.Pattern] = r
-		}
-	}
-	return x
+// grants are one user's.
+type grants struct {
+	*roleSet
+	schemas sync.Map // *config.Schema → *ownSchema
 }
 
-func (x ruleIndex) find(name string) *config.Rule {
-	if r := x.literal[config.Pattern(name)]; r != nil {
-		return r
-	}
-	for _, r := range x.wildcards {
-		if r.Pattern.Match(name) {
-			return r
-		}
-	}
-	return nil
+// plan is the rules that concern one target.
+type plan struct {
+	call.Decision
+	guards []*config.Rule
+	ways   [][]*config.Rule // for each role that grants it, the rules that do
+
+	readsArgs bool
+	whole     call.Verdict // if every way permits the call
 }
 
-// grants are the roles of one user.
-type grants []*role
+// maxRemembered bounds what is kept of names, which servers and callers make up.
+const maxRemembered = 50_000
 
-var noGrant = call.Decision{Rule: "no role grants it"}
-
-func (g grants) Decide(t *call.Target) call.Decision {
-	if t.Kind == mcp.Tools {
-		return g.decideTool(t.Full)
+// remember returns the entry of a cache, which it fills if need be.
+func remember[K comparable, V any](s *roleSet, cache *map[K]V, key K, find func() V) V {
+	s.mu.RLock()
+	v, known := (*cache)[key]
+	s.mu.RUnlock()
+	if known {
+		return v
 	}
-	for _, r := range g {
-		for _, rule := range r.rules(t.Kind) {
-			if rule.Pattern.Match(t.Server) && covers(rule, t) {
-				return call.Decision{Allowed: true, Rule: rule.Source}
+	v = find()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if *cache == nil || len(*cache) >= maxRemembered {
+		*cache = map[K]V{}
+	}
+	(*cache)[key] = v
+	return v
+}
+
+func (s *roleSet) planFor(t *call.Target) *plan {
+	if t.Kind != mcp.Tools || !t.Exists {
+		return s.newPlan(t)
+	}
+	return remember(s, &s.plans, t.Full, func() *plan { return s.newPlan(t) })
+}
+
+func (s *roleSet) newPlan(t *call.Target) *plan {
+	p := new(plan)
+	for _, r := range s.roles {
+		if t.Kind == mcp.Tools {
+			if denies := r.deny.matching(t.Full); denies != nil {
+				return &plan{Decision: call.Decision{Rule: denies[0].Source}}
 			}
 		}
+		if rules := r.granting(t); rules != nil {
+			p.ways = append(p.ways, rules)
+		}
 	}
-	return noGrant
+	if p.ways == nil {
+		p.Rule = "no role grants it"
+		return p
+	}
+	p.Allowed, p.Rule = true, p.ways[0][0].Source
+	if t.Kind == mcp.Tools {
+		p.guards = s.guards.matching(t.Full)
+	} else { // so that what is masked in a server's results is masked in its resources too
+		for _, guard := range s.guards.matching(t.Server + config.Separator + t.Name) {
+			p.guards = append(p.guards, &config.Rule{Source: guard.Source, Redact: guard.Redact, RedactArgs: guard.RedactArgs})
+		}
+	}
+	for _, r := range slices.Concat(p.guards, slices.Concat(p.ways...)) {
+		p.Shaped = p.Shaped || shapes(r)
+		p.readsArgs = p.readsArgs || r.Schema != nil ||
+			slices.ContainsFunc(r.Checks, func(c config.Check) bool { return c.Condition.Uses("args") }) ||
+			slices.ContainsFunc(r.Approvals, func(a *config.Approval) bool { return a.When != nil && a.When.Uses("args") })
+	}
+	p.whole = terms(p.guards, p.ways)
+	return p
 }
 
-// decideTool lets a deny in any role win over every allow.
-func (g grants) decideTool(name string) call.Decision {
-	for _, r := range g {
-		if rule := r.deny.find(name); rule != nil {
-			return call.Decision{Rule: rule.Source}
-		}
-	}
-	for _, r := range g {
-		if rule := r.allow.find(name); rule != nil {
-			return call.Decision{Allowed: true, Rule: rule.Source}
-		}
-	}
-	return noGrant
-}
+func shapes(r *config.Rule) bool { return r.Fields != nil || !r.Redact.IsZero() }
 
-func (g grants) Reaches(kind mcp.Kind, server string) bool {
-	concerns := func(rule config.Rule) bool { return rule.Pattern.Match(server) }
-	if kind == mcp.Tools {
-		prefix := server + config.Separator
-		// Only a deny that ends in * matches this as well as every real name.
-		if slices.ContainsFunc(g, func(r *role) bool { return r.deny.find(prefix+"\x00") != nil }) {
-			return false
-		}
-		concerns = func(rule config.Rule) bool { return rule.Pattern.MatchPrefix(prefix) }
+func (r *role) granting(t *call.Target) (found []*config.Rule) {
+	if t.Kind == mcp.Tools {
+		return r.allow.matching(t.Full)
 	}
-	return slices.ContainsFunc(g, func(r *role) bool { return slices.ContainsFunc(r.rules(kind), concerns) })
+	rules := r.rules(t.Kind)
+	for i := range rules {
+		if rules[i].Pattern.Match(t.Server) && covers(&rules[i], t) {
+			found = append(found, &rules[i])
+		}
+	}
+	return found
 }
 
 func (r *role) rules(kind mcp.Kind) []config.Rule {
@@ -120,38 +150,34 @@ func (r *role) rules(kind mcp.Kind) []config.Rule {
 	return r.Resources
 }
 
-func covers(rule config.Rule, t *call.Target) bool {
-	return rule.Only == nil || slices.ContainsFunc(rule.Only, func(p config.Pattern) bool {
-		return p.Match(t.Name) && (p.IsLiteral() || t.Kind == mcp.Prompts || !climbs(t.Name) && !hidesBehindQuery(p, t))
+func (s *roleSet) Decide(t *call.Target) call.Decision { return s.planFor(t).Decision }
+
+type reach struct {
+	kind   mcp.Kind // mcp.Kinds asks about shaping
+	server string
+}
+
+func (s *roleSet) Reaches(kind mcp.Kind, server string) bool {
+	return remember(s, &s.reaches, reach{kind, server}, func() bool {
+		concerns := func(rule config.Rule) bool { return rule.Pattern.Match(server) }
+		if kind == mcp.Tools {
+			prefix := server + config.Separator
+			// Only a deny that ends in * matches this as well as every real name.
+			if slices.ContainsFunc(s.roles, func(r *role) bool { return r.deny.matching(prefix+"\x00") != nil }) {
+				return false
+			}
+			concerns = func(rule config.Rule) bool { return rule.Pattern.MatchPrefix(prefix) }
+		}
+		return slices.ContainsFunc(s.roles, func(r *role) bool { return slices.ContainsFunc(r.rules(kind), concerns) })
 	})
 }
 
-// hidesBehindQuery reports whether the URI fits only thanks to a query or a
-// fragment that the pattern does not mention, as "key#.md" fits "*.md".
-func hidesBehindQuery(p config.Pattern, t *call.Target) bool {
-	for _, mark := range []string{"#", "?"} {
-		if before, _, found := strings.Cut(t.Name, mark); found && !strings.Contains(string(p), mark) && !p.Match(before) {
-			return true
-		}
-	}
-	return false
-}
-
-// climbs reports whether a server might resolve the URI to somewhere outside
-// the prefix that it seems to have. Servers decode, some more than once, and
-// URL parsers drop tabs and line breaks, so all of that counts.
-func climbs(uri string) bool {
-	for round := 0; strings.Contains(uri, "%"); round++ {
-		decoded, err := url.PathUnescape(uri)
-		if round == 0 && err != nil || round == 3 {
-			return true
-		}
-		if err != nil { // a literal percent sign, now decoded
-			uri = strings.NewReplacer("%2e", ".", "%2E", ".", "%2f", "/", "%2F", "/", "%5c", "/", "%5C", "/").Replace(uri)
-			break
-		}
-		uri = decoded
-	}
-	segments := strings.FieldsFunc(uri, func(r rune) bool { return strings.ContainsRune(`/\?#;`, r) })
-	return strings.ContainsFunc(uri, unicode.IsControl) || slices.ContainsFunc(segments, func(s string) bool { return strings.TrimSpace(s) == ".." })
+func (s *roleSet) Shapes(server string) bool {
+	return remember(s, &s.reaches, reach{mcp.Kinds, server}, func() bool {
+		onTools := func(r config.Rule) bool { return shapes(&r) && r.Pattern.MatchPrefix(server+config.Separator) }
+		onServer := func(r config.Rule) bool { return shapes(&r) && r.Pattern.Match(server) }
+		return slices.ContainsFunc(s.guards.rules, onTools) || slices.ContainsFunc(s.roles, func(r *role) bool {
+			return slices.ContainsFunc(r.Allow, onTools) || slices.ContainsFunc(r.Resources, onServer) || slices.ContainsFunc(r.Prompts, onServer)
+		})
+	})
 }

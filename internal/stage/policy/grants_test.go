@@ -14,7 +14,7 @@ func grantsOf(roles ...*config.Role) call.Grants {
 		cfg.Roles[r.Name] = r
 		cfg.Users[0].Roles = append(cfg.Users[0].Roles, r.Name)
 	}
-	return Compile(cfg)["u"]
+	return Compile(cfg)["u"].Grants
 }
 
 func rules(patterns ...config.Pattern) (all []config.Rule) {
@@ -23,6 +23,8 @@ func rules(patterns ...config.Pattern) (all []config.Rule) {
 	}
 	return all
 }
+
+var noGrant = call.Decision{Rule: "no role grants it"}
 
 func TestADenyInAnyRoleWins(t *testing.T) {
 	g := grantsOf(

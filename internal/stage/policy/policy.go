@@ -1,4 +1,4 @@
-// Package policy decides what a caller may reach.
+// Package policy decides what a caller may reach, and on what terms.
 package policy
 
 import (
@@ -7,18 +7,16 @@ import (
 	"gatehouse/internal/call"
 )
 
-// Stage refuses a call that no grant covers. The caller cannot tell that from
-// a target that does not exist; the audit log can.
-func Stage(next call.Handler) call.Handler {
-	return func(ctx context.Context, c *call.Call) *call.Result {
-		d := c.Caller.Grants.Decide(&c.Target)
-		c.Rule = d.Rule
-		switch {
-		case d.Allowed:
+// Stage refuses a call that the rules do not permit, and gives any other its
+// Verdict. The caller cannot tell a target that no grant covers from one that
+// does not exist; the audit log can.
+func Stage(w World) call.Stage {
+	return func(next call.Handler) call.Handler {
+		return func(ctx context.Context, c *call.Call) *call.Result {
+			if refusal := (&trial{call: c, world: w}).judge(); refusal != nil {
+				return refusal
+			}
 			return next(ctx, c)
-		case c.Target.Exists:
-			return call.Hide(call.Forbidden)
 		}
-		return call.Hide(call.NotFound)
 	}
 }

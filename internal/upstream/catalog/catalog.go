@@ -11,6 +11,8 @@ import (
 	"hash/maphash"
 	"regexp"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,6 +20,7 @@ import (
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/schema"
 	"gatehouse/internal/upstream/client"
 )
 
@@ -28,7 +31,8 @@ type Catalog struct {
 	Problems []string            // what was withheld, and why
 	Digest   [sha256.Size]byte   // of the listing that it was built from
 
-	accepted [mcp.Kinds][]mcp.Raw
+	server   string
+	view     atomic.Pointer[view]
 	byName   [mcp.Kinds]map[string]*Entry // by the server's own name
 	byPublic [mcp.Kinds]map[string]*Entry // by the published name
 	apps     map[string]bool
@@ -42,6 +46,9 @@ type Entry struct {
 	ReadOnly   bool        // the server's hints
 	Idempotent bool
 
+	listed         mcp.Raw // the definition as it came
+	info           client.Info
+	loose          atomic.Pointer[Entry]
 	modern, legacy mcp.Raw        // the definition, less the member that names it
 	matches        config.Pattern // the URIs of a template
 }
@@ -71,7 +78,13 @@ type stored struct {
 
 // Encode returns the catalog as Decode reads it.
 func (c *Catalog) Encode() []byte {
-	return mcp.Marshal(stored{client.Listing{Info: c.Info, Entries: c.accepted, Problems: c.Problems}, c.Digest})
+	l := client.Listing{Info: c.Info, Problems: c.Problems}
+	for kind, entries := range c.Entries {
+		for _, e := range entries {
+			l.Entries[kind] = append(l.Entries[kind], e.listed)
+		}
+	}
+	return mcp.Marshal(stored{l, c.Digest})
 }
 
 // Decode restores a catalog, without checking again what was checked once.
@@ -87,35 +100,48 @@ func Decode(server string, data []byte) (*Catalog, error) {
 
 var seed = maphash.MakeSeed()
 
-func build(server string, l *client.Listing, check func(mcp.Kind, mcp.Object) error) *Catalog {
-	c := &Catalog{Info: l.Info, Problems: slices.Clone(l.Problems), apps: map[string]bool{}}
+func newCatalog(server string, info client.Info, problems []string) *Catalog {
+	c := &Catalog{Info: info, Problems: slices.Clone(problems), server: server, apps: map[string]bool{}}
 	for kind := range mcp.Kinds {
 		c.byName[kind], c.byPublic[kind] = map[string]*Entry{}, map[string]*Entry{}
+	}
+	return c
+}
+
+func (c *Catalog) add(e *Entry) {
+	kind := e.Target.Kind
+	c.byName[kind][e.Target.Name], c.byPublic[kind][e.Published] = e, e
+	c.Entries[kind], c.apps[e.Target.App] = append(c.Entries[kind], e), e.Target.App != ""
+}
+
+func build(server string, l *client.Listing, check func(mcp.Kind, mcp.Object) error) *Catalog {
+	c := newCatalog(server, l.Info, l.Problems)
+	for kind := range mcp.Kinds {
 		for _, raw := range l.Entries[kind] {
-			definition := withoutNulls(mcp.AsObject(raw))
-			e := &Entry{Hash: maphash.Bytes(seed, raw)}
-			e.name(kind, server, definition.Text(mcp.Listings[kind].Key))
+			e, err := newEntry(kind, server, raw, l.Info)
 			if twin := c.byName[kind][e.Target.Name]; twin != nil && twin.Hash == e.Hash {
 				continue
 			}
-			err := check(kind, definition)
-			if err == nil && c.byPublic[kind][e.Published] != nil {
+			if err = cmp.Or(check(kind, withoutNulls(mcp.AsObject(raw))), err); err == nil && c.byPublic[kind][e.Published] != nil {
 				err = errors.New("another has the same name")
-			}
-			if err == nil {
-				err = e.define(definition, l.Info)
 			}
 			if err != nil {
 				c.Problems = append(c.Problems, client.Withheld(kind, e.Target.Name, err))
 				continue
 			}
-			c.byName[kind][e.Target.Name], c.byPublic[kind][e.Published] = e, e
-			c.Entries[kind], c.accepted[kind] = append(c.Entries[kind], e), append(c.accepted[kind], raw)
-			c.apps[e.Target.App] = e.Target.App != ""
+			c.add(e)
 		}
 		slices.SortFunc(c.Entries[kind], func(a, b *Entry) int { return cmp.Compare(a.Target.Name, b.Target.Name) })
 	}
 	return c
+}
+
+// newEntry returns an entry that has its names even with an error.
+func newEntry(kind mcp.Kind, server string, raw mcp.Raw, info client.Info) (*Entry, error) {
+	definition := withoutNulls(mcp.AsObject(raw))
+	e := &Entry{Hash: maphash.Bytes(seed, raw), listed: raw, info: info}
+	e.name(kind, server, definition.Text(mcp.Listings[kind].Key))
+	return e, e.define(definition, info)
 }
 
 var (
@@ -155,6 +181,11 @@ func (e *Entry) define(definition mcp.Object, info client.Info) (err error) {
 	e.ReadOnly, e.Idempotent = hints.Bool("readOnlyHint"), hints.Bool("idempotentHint")
 	e.Target.TaskSupport = definition.Object("execution").Text("taskSupport")
 	e.Target.App = cmp.Or(meta.Object("ui").Text("resourceUri"), meta.Text("ui/resourceUri"))
+	input := definition.Get("inputSchema")
+	e.Target.Input = sync.OnceValue(func() *schema.Schema {
+		s, _ := schema.Published(input) // it was checked when it was listed
+		return s
+	})
 	e.Target.Mirrors, err = mcp.Mirrors(definition.Get("inputSchema"))
 	e.modern, e.legacy = definition.JSON(), forLegacy(definition, info).JSON()
 	if slices.Equal(e.modern, e.legacy) {

@@ -1,19 +1,16 @@
 package catalog
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/schema"
 	"gatehouse/internal/upstream/client"
 )
 
@@ -98,61 +95,14 @@ func check(kind mcp.Kind, definition mcp.Object) error {
 		return errors.New(`its inputSchema must have "type": "object"`)
 	}
 	for _, name := range []string{"inputSchema", "outputSchema"} {
-		if err := checkSchema(definition.Get(name)); err != nil {
-			return fmt.Errorf("its %s is invalid: %s", name, innermost(err))
+		if text := definition.Get(name); text != nil {
+			if _, err := schema.Published(text); err != nil {
+				return fmt.Errorf("its %s is invalid: %w", name, err)
+			}
 		}
 	}
 	return nil
 }
-
-// innermost returns the last line of a validator's error, which names the place.
-func innermost(err error) string {
-	lines := strings.Split(err.Error(), "\n")
-	return strings.TrimLeft(lines[len(lines)-1], " -")
-}
-
-// checkSchema accepts a schema that names no dialect if it is valid under the
-// default one or under an older one that servers still write.
-func checkSchema(schema mcp.Raw) (err error) {
-	if schema == nil {
-		return nil
-	}
-	if hugeNumber.Match(schema) {
-		return errors.New("a number's exponent is too large") // the validator would work out all its digits
-	}
-	defer func() { // one server's schema must not end the gateway
-		if bug := recover(); bug != nil {
-			err = fmt.Errorf("it cannot be compiled: %v", bug)
-		}
-	}()
-	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(schema))
-	if err != nil {
-		return err
-	}
-	var first error
-	for _, dialect := range []*jsonschema.Draft{jsonschema.Draft2020, jsonschema.Draft7, jsonschema.Draft4} {
-		c := jsonschema.NewCompiler()
-		c.DefaultDraft(dialect)
-		c.UseLoader(jsonschema.SchemeURLLoader{}) // no scheme at all: a $ref is never fetched
-		// Patterns are JavaScript's, which has look-ahead and more that Go lacks.
-		c.UseRegexpEngine(func(string) (jsonschema.Regexp, error) { return anyText, nil })
-		if err = c.AddResource("tool:///schema", doc); err == nil {
-			_, err = c.Compile("tool:///schema")
-		}
-		if err == nil {
-			return nil
-		}
-		if first == nil {
-			first = err
-		}
-	}
-	return first
-}
-
-var (
-	anyText    = regexp.MustCompile("")
-	hugeNumber = regexp.MustCompile(`[:,\[]\s*-?[0-9.]+[eE][-+]?[0-9]{4}[0-9]*\s*[,\]}]`)
-)
 
 // withoutNulls drops optional members that a server spelled as null, which
 // TypeScript clients take for the wrong type.
@@ -171,10 +121,10 @@ func withoutNulls(definition mcp.Object) mcp.Object {
 		case m.Name == "annotations" || m.Name == "execution":
 			definition[i].Value = clean(m.Value)
 		case m.Name == "inputSchema" || m.Name == "outputSchema": // Go encodes an empty map or slice as null
-			schema := mcp.AsObject(m.Value)
+			keywords := mcp.AsObject(m.Value)
 			empty := func(m mcp.Member) bool { return isNull(m) && (m.Name == "properties" || m.Name == "required") }
-			if slices.ContainsFunc(schema, empty) {
-				definition[i].Value = slices.DeleteFunc(schema, empty).JSON()
+			if slices.ContainsFunc(keywords, empty) {
+				definition[i].Value = slices.DeleteFunc(keywords, empty).JSON()
 			}
 		case (m.Name == "arguments" || m.Name == "icons") && m.Value.Kind() == '[':
 			elements := definition.Array(m.Name)
@@ -193,15 +143,15 @@ func forLegacy(tool mcp.Object, info client.Info) mcp.Object {
 		tool = tool.Without("outputSchema")
 	}
 	for _, name := range []string{"inputSchema", "outputSchema"} {
-		schema := tool.Object(name)
-		properties, changed := schema.Object("properties"), false
+		keywords := tool.Object(name)
+		properties, changed := keywords.Object("properties"), false
 		for i, p := range properties {
 			if spelledOut := map[jsontext.Kind]string{'t': `{}`, 'f': `{"not":{}}`}[p.Value.Kind()]; spelledOut != "" {
 				properties[i].Value, changed = mcp.Raw(spelledOut), true
 			}
 		}
 		if changed {
-			tool = tool.With(name, schema.With("properties", properties.JSON()).JSON())
+			tool = tool.With(name, keywords.With("properties", properties.JSON()).JSON())
 		}
 	}
 	if !tool.Has("execution") && mcp.AsObject(info.Capabilities).Object("extensions").Has(mcp.ExtensionTasks) {

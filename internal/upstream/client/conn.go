@@ -30,6 +30,7 @@ type Options struct {
 	Extensions mcp.Object
 
 	Log     func(line string)
+	Mask    func(text string) string               // for what the server says in an error that will be logged
 	Changed func(notification string)              // a list changed; "" if any may have
 	Notify  func(method string, params mcp.Object) // for the user of a private connection, between calls
 }

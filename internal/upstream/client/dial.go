@@ -56,7 +56,7 @@ func dial(ctx context.Context, o Options) (*Conn, error) {
 	c.life, c.end = context.WithCancelCause(context.Background())
 	opened := make(chan struct{}) // a server may speak before c.transport is set
 	stray := func(m *mcp.Message) { <-opened; c.stray(m) }
-	err := c.open(ctx, transport.Options{Limits: o.Limits, Log: o.Log, Stray: stray, Lost: c.end})
+	err := c.open(ctx, transport.Options{Limits: o.Limits, Log: o.Log, Mask: o.Mask, Stray: stray, Lost: c.end})
 	close(opened)
 	if err != nil {
 		return nil, err
@@ -135,7 +135,7 @@ func (c *Conn) greet(ctx context.Context, m *mcp.Message) (mcp.Object, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", m.Method, cmp.Or(context.Cause(ctx), err))
 	case res.Error != nil:
-		return nil, fmt.Errorf("%s: the server answered: %s", m.Method, res.Error.Error())
+		return nil, fmt.Errorf("%s: the server answered: %s", m.Method, c.opts.Mask(res.Error.Error()))
 	}
 	return res.Result, nil
 }

@@ -48,7 +48,7 @@ func (c *Conn) strayNotice(m *mcp.Message) {
 		c.opts.Notify(m.Method, m.AllParams())
 	}
 	if m.Method == mcp.Log {
-		c.opts.Log(fmt.Sprintf("%.20s: %.2000s", m.Params.Text("level"), []byte(m.Params.Get("data"))))
+		c.opts.Log(fmt.Sprintf("%.20s: %.4000s", m.Params.Text("level"), []byte(m.Params.Get("data"))))
 	}
 }
 

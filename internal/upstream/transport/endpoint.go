@@ -86,9 +86,9 @@ func (e *endpoint) do(ctx context.Context, method string, fields []field, body *
 	return nil, NotSent(errors.New("too many redirects"))
 }
 
-func statusError(res *http.Response) *StatusError {
+func statusError(res *http.Response, mask func(string) string) *StatusError {
 	body, _ := io.ReadAll(io.LimitReader(res.Body, 64<<10))
-	return &StatusError{Code: res.StatusCode, Body: bytes.TrimSpace(body), Header: res.Header}
+	return &StatusError{Code: res.StatusCode, Body: bytes.TrimSpace(body), Header: res.Header, said: mask(string(bytes.TrimSpace(body)))}
 }
 
 func address(u *url.URL) string {

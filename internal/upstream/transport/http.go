@@ -69,7 +69,7 @@ func (h *HTTP) post(ctx context.Context, req Request) (*http.Response, error) {
 	} else if req.Method != mcp.Initialize {
 		s = h.session.Load()
 	}
-	return s.check(h.do(ctx, http.MethodPost, s.appendFields(fields), req.Message))
+	return h.exchange(ctx, h.endpoint, s, http.MethodPost, s.appendFields(fields), req.Message)
 }
 
 // The specification wants 404 for an unknown session, but servers built on the
@@ -87,12 +87,14 @@ func (e *StatusError) complainsOfSession() bool {
 	return e.Code == http.StatusBadRequest && sessionComplaint.MatchString(sentence)
 }
 
-func (s *session) check(res *http.Response, err error) (*http.Response, error) {
+// exchange makes a request within a session, and fails unless its status is 2xx.
+func (o *Options) exchange(ctx context.Context, e *endpoint, s *session, method string, fields []field, m *mcp.Message) (*http.Response, error) {
+	res, err := e.do(ctx, method, fields, m)
 	if err != nil || res.StatusCode < http.StatusMultipleChoices {
 		return res, err
 	}
 	defer res.Body.Close()
-	status := statusError(res)
+	status := statusError(res, o.Mask)
 	if s.id != "" && status.complainsOfSession() {
 		return nil, ErrSessionGone
 	}
@@ -223,7 +225,7 @@ func (h *HTTP) open(ctx context.Context, lastID string) (io.ReadCloser, error) {
 	if lastID != "" && httpguts.ValidHeaderFieldValue(lastID) {
 		fields = append(fields, field{"Last-Event-Id", lastID})
 	}
-	res, err := s.check(h.do(ctx, http.MethodGet, fields, nil))
+	res, err := h.exchange(ctx, h.endpoint, s, http.MethodGet, fields, nil)
 	if err != nil {
 		return nil, err
 	}

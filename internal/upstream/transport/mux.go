@@ -126,7 +126,7 @@ func (m *mux) receive(data []byte, err error) bool {
 	if start := bytes.IndexByte(data, '{'); invalid != nil && start > 0 {
 		// A stray print with no line break runs into the response after it.
 		if rest, err := mcp.ParseServer(data[start:], m.Limits.Depth); err == nil && rest.IsResponse() {
-			m.Log(fmt.Sprintf("stdout: %.2000s", data[:start]))
+			m.Log(fmt.Sprintf("stdout: %.4000s", data[:start]))
 			msg, invalid = rest, nil
 		}
 	}
@@ -135,7 +135,7 @@ func (m *mux) receive(data []byte, err error) bool {
 		if m.answer(mcp.ResponseID(data), reply{err: &InvalidError{invalid.Message, data}}) {
 			m.Log("dropped a response: " + invalid.Message)
 		} else {
-			m.Log(fmt.Sprintf("stdout: %.2000s", data))
+			m.Log(fmt.Sprintf("stdout: %.4000s", data))
 		}
 	case msg.IsResponse():
 		if !m.answer(msg.ID, reply{msg: msg}) && msg.ID == nil && msg.Error != nil {

@@ -24,7 +24,7 @@ func DialSSE(ctx context.Context, url string, headers map[string]string, o Optio
 	}
 	s := &SSE{mux: newMux(o), inbox: e}
 	defer context.AfterFunc(ctx, s.Close)()
-	res, err := (&session{}).check(e.do(s.gone, http.MethodGet, []field{{"Accept", mcp.EventStream}}, nil)) //nolint:bodyclose // its reader closes it
+	res, err := s.exchange(s.gone, e, &session{}, http.MethodGet, []field{{"Accept", mcp.EventStream}}, nil) //nolint:bodyclose // its reader closes it
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (s *SSE) RoundTrip(ctx context.Context, req Request) (*mcp.Message, error) 
 
 // Send implements Transport.
 func (s *SSE) Send(ctx context.Context, m *mcp.Message) error {
-	res, err := (&session{id: "in the URL"}).check(s.inbox.do(ctx, http.MethodPost, []field{{"Content-Type", mcp.JSON}}, m))
+	res, err := s.exchange(ctx, s.inbox, &session{id: "in the URL"}, http.MethodPost, []field{{"Content-Type", mcp.JSON}}, m)
 	if err != nil {
 		return err
 	}

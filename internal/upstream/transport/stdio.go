@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"runtime"
 	"time"
 
@@ -117,11 +118,14 @@ func (s *Stdio) Close() {
 
 // lineWriter splits what is written to it into lines, and cuts long ones.
 type lineWriter struct {
-	emit func(string)
-	line []byte
+	emit  func(string)
+	line  []byte
+	inKey bool // between the first and the last line of a private key
 }
 
-const maxLogLine = 2000
+var keyLine = regexp.MustCompile(`^\s*([A-Za-z0-9+/=]*|[A-Za-z-]+: \S+)$`)
+
+const maxLogLine = 4000
 
 func (w *lineWriter) Write(b []byte) (int, error) {
 	for piece := range bytes.Lines(b) {
@@ -134,8 +138,11 @@ func (w *lineWriter) Write(b []byte) (int, error) {
 }
 
 func (w *lineWriter) flush() {
-	if line := bytes.TrimRight(w.line, "\r\n"); len(line) > 0 {
+	line := bytes.TrimRight(w.line, "\r\n")
+	// Lines are masked one by one, and those inside a key look like any base64.
+	if w.inKey = w.inKey && keyLine.Match(line); len(line) > 0 && !w.inKey {
 		w.emit(string(line))
+		w.inKey = bytes.HasSuffix(line, []byte("PRIVATE KEY-----")) && !bytes.Contains(line, []byte("-----END"))
 	}
 	w.line = w.line[:0]
 }

@@ -40,9 +40,10 @@ type Request struct {
 // Options are common to all transports. The callbacks must not block.
 type Options struct {
 	Limits config.Limits
-	Stray  func(*mcp.Message) // a message that concerns no request in particular
-	Log    func(line string)  // the server's stderr, and its misbehavior
-	Lost   func(error)        // the server ended the connection for good
+	Stray  func(*mcp.Message)       // a message that concerns no request in particular
+	Log    func(line string)        // the server's stderr, and its misbehavior
+	Mask   func(text string) string // for what the server says in an error that will be logged
+	Lost   func(error)              // the server ended the connection for good
 }
 
 // ErrNotSent is in any error after which the server cannot have acted on the request.
@@ -72,6 +73,7 @@ type StatusError struct {
 	Code   int
 	Body   []byte // its start
 	Header http.Header
+	said   string // the body, masked
 }
 
 func (e *StatusError) Error() string {
@@ -81,7 +83,7 @@ func (e *StatusError) Error() string {
 	if len(e.Body) == 0 {
 		return fmt.Sprintf("HTTP %d %s", e.Code, http.StatusText(e.Code))
 	}
-	return fmt.Sprintf("HTTP %d %s: %.200s", e.Code, http.StatusText(e.Code), e.Body)
+	return fmt.Sprintf("HTTP %d %s: %.200s", e.Code, http.StatusText(e.Code), e.said)
 }
 
 // Is takes a redirect or a client error as proof that nothing was done.

@@ -1,0 +1,81 @@
+package catalog
+
+import (
+	"bytes"
+
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/redact"
+	"gatehouse/internal/schema"
+)
+
+// Overlay is what stands between a server's own lists and those that are published.
+type Overlay struct {
+	Pins         *Pins             // nil if the server is not pinned
+	Descriptions map[string]string // by the server's own name for a tool
+	Mask         redact.Rules
+}
+
+type view struct {
+	overlay *Overlay
+	catalog *Catalog
+}
+
+// Under returns the catalog as it is published. It is worked out once for each overlay in turn.
+func (c *Catalog) Under(o *Overlay) *Catalog {
+	if v := c.view.Load(); v != nil && v.overlay == o {
+		return v.catalog
+	}
+	out := newCatalog(c.server, c.Info, c.Problems)
+	if o.Pins != nil {
+		out.Instructions = o.Pins.Instructions
+	}
+	out.Instructions = o.Mask.Text(out.Instructions)
+	for kind := range mcp.Kinds {
+		for _, e := range c.Entries[kind] {
+			if e = o.apply(e, c); e != nil {
+				out.add(e)
+			}
+		}
+	}
+	c.view.Store(&view{o, out})
+	return out
+}
+
+// apply returns nil for an entry that is withheld.
+func (o *Overlay) apply(e *Entry, c *Catalog) *Entry {
+	definition, change := e.listed, ""
+	if e.Target.Kind == mcp.Tools {
+		if o.Pins != nil {
+			if definition, change = o.Pins.compare(e); change == NewTool {
+				return nil
+			}
+		}
+		if text := o.Descriptions[e.Target.Name]; text != "" {
+			definition = mcp.AsObject(definition).With("description", mcp.Quote(text)).JSON()
+		}
+	}
+	if definition, _ = o.Mask.JSON(definition); change == "" && bytes.Equal(definition, e.listed) {
+		return e
+	}
+	e, err := newEntry(e.Target.Kind, c.server, definition, c.Info)
+	if err != nil {
+		return nil
+	}
+	e.Target.Changed = change == SchemaChanged
+	return e
+}
+
+// Loosened returns the entry for a caller whose results are filtered or masked,
+// with an outputSchema that such results still fit.
+func (e *Entry) Loosened() *Entry {
+	if loose := e.loose.Load(); loose != nil {
+		return loose
+	}
+	loose, definition := e, mcp.AsObject(e.listed)
+	if definition.Has("outputSchema") {
+		loose, _ = newEntry(mcp.Tools, e.Target.Server, definition.With("outputSchema", schema.Loosen(definition.Get("outputSchema"))).JSON(), e.info)
+		loose.Target = e.Target
+	}
+	e.loose.Store(loose)
+	return loose
+}

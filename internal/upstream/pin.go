@@ -1,0 +1,147 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"gatehouse/internal/call"
+	"gatehouse/internal/mcp"
+	"gatehouse/internal/store/sql"
+	"gatehouse/internal/upstream/catalog"
+)
+
+// pins are kept by a server's name, so they outlast changes to its settings:
+// an upgrade is just when definitions change.
+type pins struct {
+	mu       sync.Mutex
+	byServer map[string]*catalog.Pins
+}
+
+func (p *pins) load(ctx context.Context, store *sql.Tenant) error {
+	stored, err := store.Pins(ctx)
+	p.byServer = map[string]*catalog.Pins{}
+	for server, body := range stored {
+		p.byServer[server] = new(catalog.Pins)
+		err = errors.Join(err, json.Unmarshal(body, p.byServer[server], jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)))
+	}
+	return err
+}
+
+// cover sets the server's overlay from its settings and its pins. If it has no
+// pins yet, they are taken from the catalog, which may be nil.
+func (s *server) cover(first *catalog.Catalog) {
+	p := s.pool
+	p.pins.mu.Lock()
+	defer p.pins.mu.Unlock()
+	settings := s.settings.Load()
+	if settings.Pin && p.pins.byServer[s.name] == nil && first != nil && len(first.Entries[mcp.Tools]) > 0 {
+		p.pins.byServer[s.name] = first.Pin()
+		if err := p.store.PutPins(context.WithoutCancel(s.life), s.name, mcp.Marshal(p.pins.byServer[s.name])); err != nil {
+			slog.Warn("could not store a server's pins, so they last only until a restart", "server", s.name, "error", err)
+		}
+	}
+	o := &catalog.Overlay{Descriptions: map[string]string{}, Mask: p.masks.ForClients()}
+	if settings.Pin {
+		o.Pins = p.pins.byServer[s.name]
+	}
+	for _, t := range settings.Tools {
+		o.Descriptions[string(t.Pattern)] = t.Description
+	}
+	if old := s.overlay.Load(); old == nil || old.Pins != o.Pins || old.Mask.Credentials != o.Mask.Credentials || !maps.Equal(old.Descriptions, o.Descriptions) {
+		s.overlay.Store(o)
+	}
+}
+
+// changes lists how what the server shows anyone now departs from its pins.
+func (s *server) changes() (changes []catalog.Change) {
+	pinned := s.overlay.Load().Pins
+	s.mu.Lock()
+	catalogs := []*catalog.Catalog{s.base}
+	for _, sl := range s.slots {
+		if !slices.Contains(catalogs, sl.catalog) {
+			catalogs = append(catalogs, sl.catalog)
+		}
+	}
+	s.mu.Unlock()
+	for _, c := range catalogs {
+		if c != nil && pinned != nil {
+			changes = append(changes, c.Changes(pinned)...)
+		}
+	}
+	slices.SortFunc(changes, func(a, b catalog.Change) int { return cmp.Or(cmp.Compare(a.Tool, b.Tool), cmp.Compare(a.ID, b.ID)) })
+	for i := range changes {
+		changes[i].Diff = s.pool.masks.ForClients().Text(changes[i].Diff)
+	}
+	return slices.CompactFunc(changes, func(a, b catalog.Change) bool { return a.ID == b.ID })
+}
+
+// Changes lists the definitions that wait to be accepted.
+func (p *Pool) Changes() []catalog.Change {
+	all := []catalog.Change{}
+	for _, s := range p.current.Load().sorted {
+		all = append(all, s.changes()...)
+	}
+	return all
+}
+
+// Accept pins changes that Changes returned.
+func (p *Pool) Accept(ctx context.Context, changes []catalog.Change) error {
+	byServer := map[string][]catalog.Change{}
+	for _, change := range changes {
+		byServer[change.Server] = append(byServer[change.Server], change)
+	}
+	defer p.observe(Event{})
+	for name, changes := range byServer {
+		p.pins.mu.Lock()
+		next := p.pins.byServer[name].Accepting(changes)
+		err := p.store.PutPins(ctx, name, mcp.Marshal(next))
+		if err == nil {
+			p.pins.byServer[name] = next
+		}
+		p.pins.mu.Unlock()
+		if err != nil {
+			return fmt.Errorf("store pins: %w", err)
+		}
+		if s := p.current.Load().byName[name]; s != nil {
+			s.cover(nil)
+		}
+	}
+	return nil
+}
+
+// toolsWithin bounds how long the first calls on a connection wait for its tools to be listed.
+const toolsWithin = 5 * time.Second
+
+var errChanged = errors.New("the tool's definition is not the pinned one")
+
+// checkPin holds a call to what this very connection lists. A process that has
+// just started may be a newer program than the one that the call was judged by.
+func (sl *slot) checkPin(ctx context.Context, c *call.Call) error {
+	overlay := sl.server.overlay.Load()
+	if overlay.Pins == nil || c.Method != mcp.CallTool {
+		return nil
+	}
+	if !isClosed(sl.toolsKnown) {
+		select {
+		case <-sl.toolsKnown:
+		case <-time.After(toolsWithin):
+		case <-ctx.Done():
+		}
+	}
+	if tools := sl.tools.Load(); tools != nil {
+		if e := tools.Under(overlay).Named(mcp.Tools, c.Target.Name); e != nil && e.Target.Changed {
+			return errChanged
+		}
+	}
+	return nil
+}
