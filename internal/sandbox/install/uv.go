@@ -154,15 +154,17 @@ func (j *job) furnish() error {
 	if err := errors.Join(os.RemoveAll(manifest), os.RemoveAll(stubs), os.Mkdir(stubs, 0o755)); err != nil {
 		return err
 	}
-	return errors.Join(
-		// A sandbox is shown the nearest folder above a script that has a manifest.
-		// Without this one, that could be a project which the data folder lies in.
-		os.WriteFile(manifest, []byte(j.Package+"=="+j.Version+"\n"), 0o644),
-		// Some packages, as mcp-server-fetch's HTML reader does, run "npm install"
-		// on first use if they find npm, and manage without it otherwise. Offline
-		// and read-only, that would hang.
-		os.WriteFile(filepath.Join(stubs, "npm"), []byte("#!/bin/sh\necho 'npm is not available to an installed server' >&2\nexit 127\n"), 0o755),
-	)
+	// If it finds Node, the HTML reader of mcp-server-fetch and others runs "npm
+	// install" in its own folder at first use, which can never work here. If
+	// "node -v" fails, it uses its Python reader instead.
+	if len(globInside(j.files(), "lib/*/site-packages/readabilipy")) > 0 {
+		if err := os.WriteFile(filepath.Join(stubs, "node"), []byte("#!/bin/sh\nexit 127\n"), 0o755); err != nil {
+			return err
+		}
+	}
+	// A sandbox is shown the nearest folder above a script that has a manifest.
+	// Without this one, that could be a project which the data folder lies in.
+	return os.WriteFile(manifest, []byte(j.Package+"=="+j.Version+"\n"), 0o644)
 }
 
 // readMetadata takes the version from the name of the package's .dist-info.
