@@ -32,7 +32,8 @@ var errorText = sync.OnceValue(func() patterns {
 		readOnly: regexp.MustCompile(`(?i)EROFS|EBUSY|read-only file ?system|resource busy`),
 		noFork: regexp.MustCompile(`(?i)can(not|'t) (fork|start new thread)|BlockingIOError: \[Errno 11\]|` +
 			`(fork|spawn|clone|pthread_create).*(EAGAIN|temporarily unavailable)`),
-		path: regexp.MustCompile("'([^'\n]+)'|\"([^\"\n]+)\"|‘([^’\n]+)’|`([^`'\n]+)[`']|(?:^|[\\s=(\\[:])(/[^\\s'\"`:,;)\\]]+)"),
+		// A quoted path, which may hold spaces if it is absolute, or a bare absolute one.
+		path: regexp.MustCompile(`['"‘\x60](/[^'"’\x60]*|[^'"’\x60\s:,]+)['"’\x60]|(?:^|[\s=(\[])(/[^\s'"\x60:,;)\]]+)`),
 	}
 })
 
@@ -83,12 +84,10 @@ func (p *Process) hitProcessLimit(text string) bool {
 func (p *Process) pathsIn(line string) (paths []string) {
 	for _, match := range errorText().path.FindAllStringSubmatch(line, maxPaths) {
 		switch path := strings.Join(match[1:], ""); {
-		case match[5] != "":
+		case match[2] != "":
 			paths = append(paths, filepath.Clean(strings.TrimRight(path, ".")))
 		case filepath.IsAbs(path):
 			paths = append(paths, filepath.Clean(path))
-		case strings.Contains(path, " "):
-			paths = append(paths, p.pathsIn(path)...)
 		case p.spec.Dir != "" && strings.ContainsAny(path, "./"):
 			paths = append(paths, filepath.Join(p.spec.Dir, path))
 		}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 
 	"gatehouse/internal/sandbox/probe"
 )
@@ -150,7 +151,7 @@ func (e *exam) forbidden(name, detail string, actions ...[]string) Check {
 	for _, action := range actions {
 		switch _, err := e.patient.Try(action[0], action[1:]...); {
 		case err == nil:
-			return e.failed(name, "it is not so that "+detail)
+			return e.failed(name, "this was not refused: "+strings.Join(action, " "))
 		case errors.Is(err, probe.ErrGone):
 			return e.failed(name, err.Error())
 		}

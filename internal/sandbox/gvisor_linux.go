@@ -18,12 +18,12 @@ import (
 	"gatehouse/internal/sandbox/program"
 )
 
-// What gVisor's own processes get on top of the program's limits. It needs host
-// threads for each of the program's, and fails as a whole without them, so the
-// init inside it counts the program's and the host's limit is only a backstop.
+// What gVisor's own processes get on top of the program's limits. It needs some
+// six host threads for each process, and crashes without them. So the init inside
+// it counts the program's, and the host's limit leaves that time to act.
 const (
 	gvisorMemory           = 128 << 20
-	gvisorThreads          = 256
+	gvisorThreads          = 2048
 	gvisorThreadsPerThread = 6
 )
 
@@ -101,6 +101,10 @@ func (p *Process) startGVisor(ctx context.Context) error {
 		Mode: jail.Runsc, Mounts: mounts, Network: guest.Network, Extra: guest.Extra, Guest: &guest, GuestInit: guestInit,
 		Args: slices.Concat([]string{"/runsc"}, runsc.flags, []string{"run", "--bundle=" + jail.Bundle, "sandbox"}), Dir: "/",
 	}
+	for _, path := range guest.Forbidden {
+		plan.Forbidden = append(plan.Forbidden, jail.GuestRoot+path)
+	}
+	guest.Forbidden = nil
 	return p.startNamespaces(ctx, id, plan, limit.Limits{
 		Memory: p.spec.Memory + gvisorMemory, CPUs: p.spec.CPUs, Processes: gvisorThreadsPerThread*p.spec.Processes + gvisorThreads,
 	})

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"gatehouse/internal/egress"
 	"gatehouse/internal/sandbox/jail"
 	"gatehouse/internal/sandbox/layout"
@@ -102,6 +104,14 @@ func (s Spec) containerFlags() []string {
 	// These are the init's. The program has none.
 	for _, name := range []string{"NET_ADMIN", "NET_RAW", "NET_BIND_SERVICE", "SETUID", "SETGID", "SETPCAP", "KILL", "SYS_PTRACE", "DAC_OVERRIDE"} {
 		flags = append(flags, "--cap-add="+name)
+	}
+	// An engine's defaults may be above what it is allowed itself. Podman lowers
+	// its own limit of processes to pid_max, which is seldom under 1<<15.
+	for name, resource := range map[string]int{"nofile": unix.RLIMIT_NOFILE, "nproc": unix.RLIMIT_NPROC} {
+		var most unix.Rlimit
+		if unix.Getrlimit(resource, &most) == nil {
+			flags = append(flags, fmt.Sprintf("--ulimit=%s=%d:%[2]d", name, min(most.Max, 1<<15)))
+		}
 	}
 	if s.CPUs > 0 {
 		flags = append(flags, "--cpus="+strconv.FormatFloat(s.CPUs, 'f', -1, 64))

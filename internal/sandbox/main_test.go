@@ -19,12 +19,18 @@ import (
 // roles are the other programs that the test binary can be, by first argument.
 var roles = map[string]func(){}
 
+// afterAll undoes what several tests share.
+var afterAll []func()
+
 func TestMain(m *testing.M) {
 	Main()
 	if len(os.Args) > 1 && roles[os.Args[1]] != nil {
 		roles[os.Args[1]]()
 	}
-	os.Exit(m.Run())
+	m.Run()
+	for _, cleanup := range afterAll {
+		cleanup()
+	}
 }
 
 func must[T any](value T, err error) T {
@@ -107,7 +113,7 @@ func (r *record) await(t *testing.T, kind, what string) (d Denial) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

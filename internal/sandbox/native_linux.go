@@ -15,8 +15,9 @@ import (
 	"gatehouse/internal/sandbox/seccomp"
 )
 
-// privateHome is where a sandbox with mounts of its own has its HOME.
-const privateHome = "/home/sandbox"
+// privateHome is where a sandbox with mounts of its own has its HOME. It is
+// not under /home, which on some hosts is a link that granted paths pass through.
+const privateHome = "/sandbox/home"
 
 func platformMain() {
 	jail.Main()
@@ -98,7 +99,7 @@ func (p *Process) planMounted(ctx context.Context, id identity) (jail.Plan, erro
 
 func (p *Process) newPlan(mode jail.Mode, w world) jail.Plan {
 	return jail.Plan{
-		Mode: mode, Mounts: p.view.Mounts(), Network: p.gate.Plan(), MaxABI: p.spec.maxABI,
+		Mode: mode, Mounts: p.view.Mounts(), Forbidden: p.view.Forbidden, Network: p.gate.Plan(), MaxABI: p.spec.maxABI,
 		Filter: seccomp.Policy{Code: p.spec.Code, NoSetID: os.Geteuid() == 0},
 		Args:   w.args, Env: w.environ(), Dir: w.dir, Extra: len(p.spec.ExtraFiles),
 	}

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	"gatehouse/internal/process"
@@ -32,6 +33,12 @@ func (s *session) next() (event jail.Event, err error) {
 	}
 	if event.Socket != "" {
 		s.spec.Denied(Denial{Kind: "file", What: event.Socket, Reason: reasonSocket})
+	}
+	if path := event.Removed; path != "" {
+		if s.plan.Mode == jail.Runsc {
+			path = strings.TrimPrefix(path, jail.GuestRoot)
+		}
+		s.spec.Denied(Denial{Kind: "file", What: path, Reason: "it was removed, since it would have given git another config and other hooks"})
 	}
 	return event, err
 }
@@ -65,6 +72,8 @@ func (s *session) follow() *Exit {
 	<-s.ended
 	if s.group.OutOfMemory() {
 		last.Limit = limit.Memory
+	} else if s.plan.Mode == jail.Runsc && s.group.Refusals() > 0 {
+		last.Limit = limit.Processes
 	}
 	s.release()
 	switch {

@@ -83,6 +83,9 @@ func (p *Process) environment(base map[string]string, s setting) map[string]stri
 	env := map[string]string{"LANG": "C.UTF-8"}
 	maps.Copy(env, base)
 	env["HOME"], env["TMPDIR"] = s.home, s.tmp
+	if s.style != layout.Mounted {
+		env["GIT_CONFIG_NOSYSTEM"] = "1" // git gives up on an /etc/gitconfig that it can see but not read
+	}
 	maps.Copy(env, p.spec.Env)
 	maps.Copy(env, p.gate.Env())
 	return env

@@ -45,9 +45,17 @@ func (j *jail) runGVisor() (Event, error) {
 	if err != nil {
 		return Event{}, err
 	}
-	reports, started := make(chan Event, 1), make(chan struct{})
-	go func() { reports <- j.directGuest(listener, extra, started) }()
-	last := j.tend(pid)
+	reports, started, stopping := make(chan Event, 1), make(chan struct{}), make(chan struct{})
+	go func() { reports <- j.directGuest(listener, extra, started, stopping) }()
+	last := j.tend(pid, func() process.Order {
+		// Signals to runsc do not reach the program, so a stop is left to the guest.
+		order := process.ReadOrder(j.link)
+		if order == process.Stop && !j.Guest.Filter.Code {
+			close(stopping)
+			time.Sleep(2 * time.Second)
+		}
+		return order
+	})
 	_ = listener.Close()
 	var report Event
 	select {
@@ -64,7 +72,7 @@ func (j *jail) runGVisor() (Event, error) {
 	switch {
 	case last.Limit != "" || last.Exit.Stopped:
 	case report.Exit != nil:
-		return report, nil
+		last = report
 	case report.Failed != "":
 		last.Exit = &process.Exit{Code: -1, Trouble: "could not start: " + report.Failed}
 	case last.Exit.Code > 128 && last.Exit.Code < 128+32: // runsc's way of naming a signal
@@ -74,7 +82,7 @@ func (j *jail) runGVisor() (Event, error) {
 }
 
 // directGuest gives the guest its plan and files, and returns its last event.
-func (j *jail) directGuest(listener net.Listener, extra []*os.File, started chan<- struct{}) (last Event) {
+func (j *jail) directGuest(listener net.Listener, extra []*os.File, started chan<- struct{}, stopping <-chan struct{}) (last Event) {
 	conn, err := listener.Accept()
 	if err != nil {
 		return last
@@ -99,6 +107,10 @@ func (j *jail) directGuest(listener net.Listener, extra []*os.File, started chan
 	}
 	close(started)
 	_ = j.link.Send(Event{Started: true})
+	go func() {
+		<-stopping
+		_ = conn.(*net.TCPConn).CloseWrite()
+	}()
 	last = Event{}
 	_, _ = guest.Receive(&last)
 	return last

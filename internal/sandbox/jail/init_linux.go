@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -27,6 +28,9 @@ type jail struct {
 	abi            int
 	// user is whom the program runs as, if not the init's own user.
 	user *syscall.Credential
+
+	mu       sync.Mutex
+	reported map[Event]bool
 }
 
 // initArgs returns what follows Name on the command line, if this process is an init.
@@ -56,7 +60,7 @@ func Main() {
 		return
 	}
 	process.SealDescriptors()
-	j := &jail{}
+	j := &jail{reported: map[Event]bool{}}
 	if err := j.connect(args); err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox init: reach the gateway:", err)
 		syscall.Exit(1)
@@ -100,6 +104,8 @@ func (j *jail) run(args []string) (Event, error) {
 	if err != nil {
 		return Event{}, err
 	}
+	j.guard()
+	defer j.removeForbidden()
 	if j.Mode == Runsc {
 		return j.runGVisor()
 	}
@@ -109,7 +115,7 @@ func (j *jail) run(args []string) (Event, error) {
 	}
 	CloseAll(j.extra)
 	_ = j.link.Send(Event{Started: true})
-	return j.tend(pid), nil
+	return j.tend(pid, func() process.Order { return process.ReadOrder(j.link) }), nil
 }
 
 // enter builds what the mode leaves to the init.
@@ -133,9 +139,6 @@ func (j *jail) enter(args []string, trees []*os.File) error {
 	if err := errors.Join(buildRoot(j.Mounts, trees, j.Opened), <-plumbed); err != nil {
 		return err
 	}
-	if j.Mode == Namespaces {
-		keepProtected(j.Mounts)
-	}
 	return unix.Sethostname([]byte(egress.Hostname))
 }
 
@@ -148,12 +151,13 @@ func (j *jail) plumb() error {
 	return j.link.Send(Event{Network: true}, files...)
 }
 
-// tend watches over the program until its tree has ended.
-func (j *jail) tend(pid int) Event {
+// tend watches over the program until its tree has ended. Await blocks
+// until the gateway wants it ended.
+func (j *jail) tend(pid int, await func() process.Order) Event {
 	// The gateway must see the pipes close when the program closes them.
 	CloseAll([]*os.File{os.Stdin, os.Stdout})
 	orders := make(chan process.Order, 3)
-	go func() { orders <- process.ReadOrder(j.link) }()
+	go func() { orders <- await() }()
 	if j.Mode == Shared {
 		signals := make(chan os.Signal, 1)
 		signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)

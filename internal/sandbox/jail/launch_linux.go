@@ -82,14 +82,14 @@ func (j *jail) confine() error {
 	if err := dropPrivileges(j.user); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
-	j.Filter.Shared, j.Filter.FixedCPUs = j.Mode == Shared, j.Limits.CPUs > 0
+	j.Filter.Shared, j.Filter.Launcher, j.Filter.FixedCPUs = j.Mode == Shared, uint32(unix.Gettid()), j.Limits.CPUs > 0
 	if j.Mode == Guest {
 		_, err := j.Filter.Install(false)
 		return err
 	}
 	// The supervisor is under way before the filter can make this thread wait for it.
 	listeners := make(chan seccomp.Listener)
-	go newSupervisor(j, unix.Gettid()).serve(listeners)
+	go (&supervisor{jail: j}).serve(listeners)
 	listener, err := j.Filter.Install(true)
 	if errors.Is(err, unix.EBUSY) { // whatever runs the gateway supervises it already, as WSL does
 		if j.Filter.Code || j.Filter.AskConnect || j.Filter.AskSignal {

@@ -39,10 +39,12 @@ const (
 // Extra for the program, Cgroups for it to join, and, if Opened, a tree for
 // each Bind in Mounts.
 type Plan struct {
-	Mode    Mode
-	Mounts  []layout.Mount
-	Network egress.Plan
-	Filter  seccomp.Policy
+	Mode   Mode
+	Mounts []layout.Mount
+	// Forbidden is layout.Layout.Forbidden.
+	Forbidden []string
+	Network   egress.Plan
+	Filter    seccomp.Policy
 	// Limits are those that no cgroup holds.
 	Limits limit.Limits
 	// MaxABI, if not zero, makes the init use no newer Landlock than that, and none if it is negative.
@@ -70,6 +72,8 @@ type Event struct {
 	Failed string `json:",omitzero"`
 	// Syscall names a call that was refused.
 	Syscall string `json:",omitzero"`
+	// Removed is a forbidden file that had appeared.
+	Removed string `json:",omitzero"`
 	// Socket is a Unix socket of the host's that the program was kept from.
 	Socket string        `json:",omitzero"`
 	Exit   *process.Exit `json:",omitzero"`

@@ -126,12 +126,12 @@ func (r *root) owns(path string) bool {
 // of one of its paths, so it follows none.
 func (r *root) mkdirAll(path string) error {
 	err := unix.Mkdirat(r.fd, path, 0o755)
-	if err == unix.ENOENT {
+	if errors.Is(err, unix.ENOENT) {
 		if err = r.mkdirAll(filepath.Dir(path)); err == nil {
 			err = unix.Mkdirat(r.fd, path, 0o755)
 		}
 	}
-	if err == unix.EEXIST {
+	if errors.Is(err, unix.EEXIST) {
 		return nil
 	}
 	return err

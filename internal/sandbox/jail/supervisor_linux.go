@@ -1,8 +1,8 @@
 package jail
 
 import (
+	"errors"
 	"os"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -18,15 +18,7 @@ const maxReports = 256
 type supervisor struct {
 	*jail
 	listener seccomp.Listener
-	launcher int  // the thread that forks the program
 	executed bool // the program has been started
-
-	mu       sync.Mutex
-	reported map[Event]bool
-}
-
-func newSupervisor(j *jail, launcher int) *supervisor {
-	return &supervisor{jail: j, launcher: launcher, reported: map[Event]bool{}}
 }
 
 func (s *supervisor) serve(listeners <-chan seccomp.Listener) {
@@ -44,7 +36,7 @@ func (s *supervisor) serve(listeners <-chan seccomp.Listener) {
 			return
 		}
 		switch name := seccomp.Name(call.Number); {
-		case int(call.Thread) == s.launcher:
+		case call.Thread == s.Filter.Launcher:
 			s.listener.Allow(call)
 		case name == "execve" && !s.executed:
 			s.executed = s.listener.Allow(call)
@@ -56,6 +48,8 @@ func (s *supervisor) serve(listeners <-chan seccomp.Listener) {
 			}
 		case s.Filter.AskSignal && isSignal(name) && staysInside(name, int(int32(call.Args[0]))):
 			s.listener.Allow(call)
+		case isSignal(name) && errors.Is(unix.Kill(int(int32(call.Args[0])), 0), unix.ESRCH):
+			s.listener.Answer(call, unix.ESRCH)
 		default:
 			s.report(Event{Syscall: name})
 			s.listener.Answer(call, unix.EPERM)
@@ -64,12 +58,12 @@ func (s *supervisor) serve(listeners <-chan seccomp.Listener) {
 }
 
 // report tells the gateway of each refusal once, before the program learns of it.
-func (s *supervisor) report(e Event) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.reported[e] && len(s.reported) < maxReports {
-		s.reported[e] = true
-		_ = s.link.Send(e)
+func (j *jail) report(e Event) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if !j.reported[e] && len(j.reported) < maxReports {
+		j.reported[e] = true
+		_ = j.link.Send(e)
 	}
 }
 

@@ -91,13 +91,19 @@ func Build(r Request) (*Layout, error) {
 		}
 		l.pin()
 	}
+	l.furnish(extras)
+	return l, nil
+}
+
+// furnish adds links and empty folders where the host's own do not show, and
+// where nothing else is or leads through.
+func (l *Layout) furnish(extras []Mount) {
+	slices.SortStableFunc(extras, func(a, b Mount) int { return len(b.Path) - len(a.Path) })
 	for _, m := range extras {
-		_, taken := l.mounts[m.Path]
-		if over, ok := l.At(m.Path); !taken && (!ok || over.Kind == Mask || over.Kind == Tmp) {
+		if over, ok := l.At(m.Path); (!ok || over.Kind == Mask || over.Kind == Tmp) && !l.Leads(m.Path) {
 			l.mounts[m.Path] = m
 		}
 	}
-	return l, nil
 }
 
 // grant adds what the config names, and returns the links that lead there.

@@ -12,6 +12,7 @@ import (
 // Kind is what a Mount puts at its path.
 type Kind int
 
+// The kinds of Mount.
 const (
 	Bind   Kind = iota // the host's Source
 	Link               // a symbolic link to Source
@@ -26,6 +27,7 @@ const (
 // Role is why a Bind is there.
 type Role int
 
+// The roles of a Bind.
 const (
 	System    Role = iota // the host's libraries and settings
 	Program               // the server's own code
@@ -54,6 +56,8 @@ type Layout struct {
 	// Hidden holds the real path of each hidden file or folder, and each link
 	// on the way to it.
 	Hidden []string
+	// Forbidden files do not exist, and are to be removed if they come to.
+	Forbidden []string
 
 	mounts map[string]Mount
 }
@@ -80,6 +84,16 @@ func (l *Layout) At(path string) (Mount, bool) {
 func (l *Layout) Shown(path string) (Mount, bool) {
 	m, ok := l.At(path)
 	return m, ok && m.Kind == Bind && m.Source == m.Path
+}
+
+// Leads reports whether an entry is at a path or under it.
+func (l *Layout) Leads(dir string) bool {
+	for path := range l.mounts {
+		if Within(path, dir) {
+			return true
+		}
+	}
+	return false
 }
 
 // Hides reports whether a real path is, or lies in, a hidden one.

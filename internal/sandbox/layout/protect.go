@@ -61,6 +61,11 @@ func (l *Layout) protectGit(dir string, depth int) {
 	if m, ok := l.Shown(dir); ok && m.Writable && exists(filepath.Join(dir, "objects")) {
 		// Only what exists can be mounted on, and git takes an empty hooks folder for granted.
 		makeFolderLike(dir, "hooks")
+		// This file would send git elsewhere for its config and hooks. Git itself
+		// makes one only for a linked worktree, which has no objects.
+		if path := filepath.Join(dir, "commondir"); !exists(path) {
+			l.Forbidden = append(l.Forbidden, path)
+		}
 	}
 	for _, name := range ProtectedInGit {
 		l.keepReadOnly(filepath.Join(dir, name))

@@ -50,7 +50,7 @@ func Watch(limits Limits, measure func() Usage, done <-chan struct{}) string {
 			}
 			wait = min(wait, 100*time.Millisecond)
 		}
-		wait = max(wait, soonest, min(10*time.Since(began), latest))
+		wait = max(wait, soonest, min(40*time.Since(began), latest)) // a slow look is a rare one
 	}
 }
 

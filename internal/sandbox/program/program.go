@@ -106,6 +106,10 @@ func (f *finder) executable(ctx context.Context, path string, trusted bool, dept
 		f.Paths = append(f.Paths, parts(root)...)
 	} else if tree := modulesTree(resolved); tree != "" {
 		f.Paths = append(f.Paths, tree)
+		// pnpm's bin scripts are shell scripts that go on to run node.
+		if node, err := f.locate(ctx, "node"); err == nil && filepath.Base(shebang(resolved)) == "sh" {
+			_ = f.executable(ctx, node, true, depth+1)
+		}
 	}
 	f.Paths = append(f.Paths, path)
 

@@ -29,6 +29,7 @@ type Policy struct {
 // the keychain, the pasteboard, Launch Services and DNS.
 const base = `(version 1)
 (deny default)
+(deny process-info* nvram* iokit-get-properties) ; which the default leaves allowed
 (allow signal (target same-sandbox))
 (allow process-info* (target same-sandbox))
 (allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.") (sysctl-name-prefix "kern.os")
@@ -51,7 +52,7 @@ func Profile(p Policy) (string, error) {
 		w.rule("allow process-exec", "literal", program)
 	}
 	if p.ProxyPort != 0 {
-		fmt.Fprintf(w, "(allow network-outbound (remote tcp \"localhost:%d\"))\n", p.ProxyPort)
+		fmt.Fprintf(&w.Builder, "(allow network-outbound (remote tcp \"localhost:%d\"))\n", p.ProxyPort)
 	}
 	mounts := p.View.Mounts()
 	// Finding a file takes looking at each folder and link on the way to it.
@@ -91,7 +92,7 @@ func (w *writer) rule(action, filter, path string) {
 	if strings.ContainsFunc(path, func(r rune) bool { return r < ' ' }) {
 		w.err = fmt.Errorf("a Seatbelt profile cannot name %q", path)
 	}
-	fmt.Fprintf(w, "(%s (%s \"%s\"))\n", action, filter, strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(path))
+	fmt.Fprintf(&w.Builder, "(%s (%s \"%s\"))\n", action, filter, strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(path))
 }
 
 func (w *writer) grant(m layout.Mount) {
@@ -131,7 +132,7 @@ func anyOf(names []string) string {
 	var patterns []string
 	for _, name := range names {
 		var pattern strings.Builder
-		for _, c := range strings.Split(name, "") {
+		for c := range strings.SplitSeq(name, "") {
 			if upper := strings.ToUpper(c); upper != c {
 				pattern.WriteString("[" + c + upper + "]")
 			} else {

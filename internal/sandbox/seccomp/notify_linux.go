@@ -1,6 +1,7 @@
 package seccomp
 
 import (
+	"errors"
 	"io"
 	"unsafe"
 
@@ -40,9 +41,9 @@ func (l Listener) ioctl(request uintptr, arg unsafe.Pointer) error {
 func (l Listener) Next() (Call, error) {
 	for {
 		var call Call
-		switch err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&call)); err {
-		case unix.EINTR:
-		case unix.ENOENT: // the caller was interrupted
+		switch err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&call)); {
+		case errors.Is(err, unix.EINTR):
+		case errors.Is(err, unix.ENOENT): // the caller was interrupted
 			fds := []unix.PollFd{{Fd: int32(l)}}
 			if _, _ = unix.Poll(fds, 0); fds[0].Revents&unix.POLLHUP != 0 {
 				return call, io.EOF

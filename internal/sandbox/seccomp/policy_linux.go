@@ -21,8 +21,11 @@ type Policy struct {
 	// FixedCPUs denies changing the set of cores to run on.
 	FixedCPUs bool
 	// Shared is for a sandbox in the host's namespaces. It denies sockets, IPC,
-	// and changing other processes' limits and priorities.
+	// and changing other processes' priorities.
 	Shared bool
+	// Launcher is the init's thread that forks a Shared program. It is in the
+	// program's Landlock domain, so only the filter keeps signals from it.
+	Launcher uint32
 	// AskConnect and AskSignal refer those calls to the supervisor, on kernels
 	// whose Landlock cannot keep them inside the sandbox.
 	AskConnect, AskSignal bool
@@ -68,6 +71,8 @@ func (p Policy) rules(deny uint32) (rules []rule) {
 	add("ioctl", deny, is(1, unix.TIOCLINUX))
 	// A listener of the program's own could answer for the supervisor.
 	add("seccomp", deny, hasAny(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER))
+	// With no descriptors left to it, the init could watch over nothing.
+	add("prlimit64", errno(unix.EPERM), isNot(0, 0))
 
 	if p.Code {
 		if p.ExecKey != [3]uint32{} {
@@ -90,17 +95,19 @@ func (p Policy) rules(deny uint32) (rules []rule) {
 	if p.Shared {
 		add("socket", errno(unix.EACCES), is(0, unix.AF_UNIX)) // libc tries nscd at each look-up
 		add("socket "+ipc, deny)
-		add("prlimit64", deny, isNot(0, 0))
 		add("sched_setaffinity sched_setparam sched_setattr sched_setscheduler", errno(unix.EPERM), isNot(0, 0))
 		add("setpriority ioprio_set", errno(unix.EPERM))
-	}
-	if p.AskSignal {
-		add("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo", deny)
-		add("pidfd_send_signal", errno(unix.ENOSYS))
+		add("kill tkill rt_sigqueueinfo pidfd_open", deny, is(0, p.Launcher))
+		add("tgkill rt_tgsigqueueinfo", deny, is(1, p.Launcher))
+		// These have the kernel send a signal later.
 		add("fcntl", deny, is(1, unix.F_SETOWN))
 		add("fcntl", deny, is(1, unix.F_SETOWN_EX))
 		add("ioctl", deny, is(1, 0x8901)) // FIOSETOWN
 		add("ioctl", deny, is(1, unix.SIOCSPGRP))
+	}
+	if p.AskSignal {
+		add("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo", deny)
+		add("pidfd_send_signal", errno(unix.ENOSYS))
 	}
 	if p.AskConnect {
 		add("connect", deny)
