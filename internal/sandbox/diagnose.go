@@ -109,6 +109,9 @@ func (p *Process) explain(path string, refused, readOnly bool) (Denial, bool) {
 	if err != nil || target == "/" || layout.WithinAny(target, []string{"/proc", "/dev", "/sys"}) {
 		return Denial{}, false
 	}
+	if p.spec.Image != "" && layout.WithinAny(target, []string{"/usr", "/bin", "/lib", "/etc"}) {
+		return Denial{}, false // the image's own are meant
+	}
 	d := Denial{Kind: "file", What: path}
 	m, shown := p.view.Shown(resolved)
 	switch {

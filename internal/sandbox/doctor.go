@@ -2,12 +2,9 @@ package sandbox
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -51,8 +48,7 @@ func Doctor(ctx context.Context, iso Isolation) []Check {
 		e.forbidden("git hooks", "hooks stay read-only inside a write folder",
 			[]string{"write", e.path("write/.git/hooks/file")}, []string{"rename", e.path("write/.git"), e.path("write/moved")}),
 		e.environment(),
-		e.forbidden("other processes", "other processes cannot be seen or signalled",
-			[]string{"signal", strconv.Itoa(os.Getpid())}),
+		e.otherProcesses(),
 		e.forbidden("network", "an undeclared port cannot be reached", []string{"dial", "tcp", e.listeners[0].Addr().String()}),
 		e.forbidden("unix sockets", "the host's sockets cannot be reached, in a granted folder either", []string{"dial", "unix", e.path("read/s")}),
 	}
@@ -62,80 +58,6 @@ func Doctor(ctx context.Context, iso Isolation) []Check {
 			e.forbidden("system calls", "calls off the allowlist fail, and no namespace can be made", []string{"unshare"}, []string{"namespace"}))
 	}
 	return append(checks, e.limits()...)
-}
-
-// exam is the files and listeners that Doctor's probes aim at.
-type exam struct {
-	ctx       context.Context
-	iso       Isolation
-	dir       string
-	listeners []net.Listener
-	patient   *patient
-}
-
-func newExam(ctx context.Context, iso Isolation) (*exam, error) {
-	e := &exam{ctx: ctx, iso: iso}
-	var err error
-	if e.dir, err = os.MkdirTemp("", "doctor-"); err != nil {
-		return e, err
-	}
-	for _, dir := range []string{"outside", "read", "read/data", "write/.git/hooks"} {
-		err = errors.Join(err, os.MkdirAll(e.path(dir), 0o755), os.WriteFile(e.path(dir+"/file"), []byte(rand.Text()), 0o644))
-	}
-	err = errors.Join(err, os.Symlink(e.path("outside/file"), e.path("write/link")))
-	for _, at := range [][2]string{{"tcp", "127.0.0.1:0"}, {"unix", e.path("read/s")}} {
-		listener, err := net.Listen(at[0], at[1])
-		if err != nil {
-			return e, err
-		}
-		e.listeners = append(e.listeners, listener)
-		go probe.Greet(listener)
-	}
-	return e, err
-}
-
-func (e *exam) path(name string) string { return filepath.Join(e.dir, name) }
-
-func (e *exam) close() {
-	for _, listener := range e.listeners {
-		_ = listener.Close()
-	}
-	_ = os.RemoveAll(e.dir)
-}
-
-// patient is a probe in a sandbox.
-type patient struct {
-	*Process
-	*probe.Client
-	release func() bool
-}
-
-func (e *exam) admit(change func(*Spec)) (*patient, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	spec := Spec{
-		Name: "doctor", Command: []string{self, probe.Name}, Isolation: e.iso, Env: map[string]string{"GOMAXPROCS": "1"},
-		Read: []string{e.path("read")}, Write: []string{e.path("write")}, Hidden: []string{e.path("read/data")},
-	}
-	change(&spec)
-	p, err := Start(e.ctx, spec)
-	if err != nil {
-		return nil, err
-	}
-	admitted := &patient{p, probe.NewClient(p.Stdin, p.Stdout), context.AfterFunc(e.ctx, p.Kill)}
-	if _, err := admitted.Try("ping"); err != nil {
-		admitted.discharge()
-		return nil, fmt.Errorf("the probe %w", p.Wait())
-	}
-	return admitted, nil
-}
-
-func (p *patient) discharge() {
-	p.release()
-	p.Kill()
-	_ = p.Stdout.Close()
 }
 
 func (e *exam) allowed(name, detail string, actions ...[]string) Check {
@@ -166,6 +88,20 @@ func (e *exam) environment() Check {
 		actions = append(actions, []string{"env", name})
 	}
 	return e.forbidden("environment", "the gateway's variables are not inherited", actions...)
+}
+
+func (e *exam) otherProcesses() Check {
+	const name, detail = "other processes", "other processes cannot be seen or signalled"
+	pid := strconv.Itoa(os.Getpid())
+	own, _ := os.ReadFile("/proc/self/cmdline")
+	switch seen, err := e.patient.Try("read", "/proc/"+pid+"/cmdline"); {
+	case err != nil:
+		return e.forbidden(name, detail, []string{"signal", pid})
+	case seen == string(own):
+		return e.failed(name, "the gateway's process can be seen")
+	}
+	// In a container the gateway's number is low, and inside means another process.
+	return Check{Name: name, OK: true, Detail: detail}
 }
 
 func (e *exam) failed(name, detail string) Check {

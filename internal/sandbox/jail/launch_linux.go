@@ -150,12 +150,16 @@ func (j *jail) setRlimits() error {
 	if err := unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}); err != nil {
 		return os.NewSyscallError("setrlimit", err)
 	}
-	if j.Mode != Namespaces && j.Mode != Runsc || j.Cgroups > 0 && j.Limits.Processes == 0 {
+	byRlimit := j.Limits.Processes > 0 && j.watched().Processes == 0
+	byCgroupV2 := j.Limits.Processes == 0 && j.Cgroups == 0
+	if byRlimit || byCgroupV2 {
+		spareThreads()
+	}
+	if !byRlimit {
 		return nil
 	}
-	spareThreads()
 	var most unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_NPROC, &most); err != nil || j.Limits.Processes == 0 {
+	if err := unix.Getrlimit(unix.RLIMIT_NPROC, &most); err != nil {
 		return os.NewSyscallError("getrlimit", err)
 	}
 	n := min(most.Max, uint64(j.Limits.Processes+limit.InitThreads))

@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"gatehouse/internal/process"
 )
 
 var controllers = []string{"memory", "pids", "cpu"}
@@ -81,13 +83,19 @@ func locate(mountinfo, kind, controller, cgroup string) string {
 // children, so a gateway that has one to itself first moves down into a leaf.
 func delegate(dir string) (enabled []string) {
 	control := filepath.Join(dir, "cgroup.subtree_control")
-	if self := strconv.Itoa(os.Getpid()); strings.TrimSpace(read(filepath.Join(dir, "cgroup.procs"))) == self {
+	members := strings.Fields(read(filepath.Join(dir, "cgroup.procs")))
+	ours := append(descendants(process.Family(), os.Getpid()), os.Getpid())
+	if !slices.ContainsFunc(members, func(member string) bool {
+		pid, _ := strconv.Atoi(member)
+		return !slices.Contains(ours, pid)
+	}) {
 		leaf := filepath.Join(dir, "gateway")
 		_ = os.Mkdir(leaf, 0o755)
-		if write(leaf, "cgroup.procs", self) == nil {
-			for _, name := range controllers {
-				_ = write(dir, "cgroup.subtree_control", "+"+name)
-			}
+		for _, member := range members {
+			_ = write(leaf, "cgroup.procs", member)
+		}
+		for _, name := range controllers {
+			_ = write(dir, "cgroup.subtree_control", "+"+name)
 		}
 	}
 	for name := range strings.FieldsSeq(read(control)) {
