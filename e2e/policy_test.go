@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"os"
@@ -101,6 +102,10 @@ func TestRedactionCoversEveryWayInAndOut(t *testing.T) {
 			textBlock(`{"n":4111111111111111,"to":"\nli@example.com"}`)+`,{"type":"resource","resource":{"uri":"mailto:li@example.com","blob":"bGlAZXhhbXBsZS5jb20="}}]`))
 		equal(t, "structured", r.Get("result.structuredContent").Raw, `{"n":"[REDACTED:card]","to":"邮箱[REDACTED:email]请"}`)
 		equal(t, "text", r.text(), `{"n":"[REDACTED:card]","to":"\n[REDACTED:email]"}`)
+		file := ana.call(server+"__raw", answering(`"content":[],"structuredContent":{"content":[{"resource":{"blob":"Y2Fm6SBsaUBleGFtcGxlLmNvbQ=="}}]}`))
+		blob := file.Get("result.structuredContent.content.0.resource.blob")
+		equal(t, "a file in Latin-1", string(must(base64.StdEncoding.DecodeString(blob.String()))), "caf\xe9 [REDACTED:email]")
+		equal(t, "saving it back", ana.call(server+"__set", `{"value":`+blob.Raw+`}`).denial(), "forbidden")
 		slow := ana.call(server+"__sleep", `{"ms":1,"tag":" li@example.com"}`, `"progressToken":1`)
 		var question string
 		ana.answer = func(q gjson.Result) string { question = q.Raw; return answerName }
@@ -113,7 +118,7 @@ func TestRedactionCoversEveryWayInAndOut(t *testing.T) {
 		bob.answer = func(gjson.Result) string { return `{"action":"accept","content":{"name":"li@example.com"}}` }
 		sent := bob.call(server+"__echo", `{"to":"li@example.com","n":1.10}`).Get("result.structuredContent.params.arguments").Raw
 		equal(t, "sent", sent, `{"to":"[REDACTED:email]","n":1.10}`)
-		contains(t, bob.call(server+"__ask", `{"method":"elicitation/create"}`).text(), "[REDACTED:email]")
+		contains(t, bob.call(server+"__ask", `{"method":"elicitation/create","to":"li@example.com"}`).text(), "[REDACTED:email]")
 	})
 	lacks(t, journal(g), "li@example.com", "4111111111111111")
 }

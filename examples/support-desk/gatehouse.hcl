@@ -50,6 +50,9 @@ role "support" {
   }
 
   allow "shop__add_note" {
+    check {
+      condition = contains(user.allowed_order_ids, args.order_id)
+    }
     redact_args = ["card"] # a card number never reaches the notes
   }
 }

@@ -12,10 +12,13 @@ import (
 
 	"gatehouse/internal/audit"
 	"gatehouse/internal/auth"
+	"gatehouse/internal/breaker"
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/stage/approval"
+	"gatehouse/internal/stage/limit"
+	"gatehouse/internal/stage/lock"
 	"gatehouse/internal/stage/policy"
 	"gatehouse/internal/upstream"
 )
@@ -23,9 +26,14 @@ import (
 // Gateway is what the API acts on.
 type Gateway struct {
 	Config      func() *config.Config
-	ConfigError func() error                   // why the config on disk is not the one running
-	As          func(user string) *call.Caller // nil if there is no such user
-	KeyRevoked  func()
+	ConfigError func() error                                                // why the config on disk is not the one running
+	As          func(user string) *call.Caller                              // nil if there is no such user
+	Recheck     func()                                                      // makes open streams look again at their keys and lists
+	PutSecret   func(ctx context.Context, name string, value *string) error // nil deletes it
+	Secrets     *auth.Secrets
+	Board       *breaker.Board
+	Limiter     *limit.Limiter
+	Locks       *lock.Table
 	Refresh     func(context.Context) // applies a config that was saved a moment ago
 	Started     time.Time
 	Path        call.Handler
@@ -52,6 +60,8 @@ func New(g *Gateway) http.Handler {
 	g.registerAudit(api)
 	g.registerApprovals(api)
 	g.registerPins(api)
+	g.registerSecrets(api)
+	g.registerBreakers(api)
 	return mux
 }
 

@@ -97,7 +97,7 @@ func (g *Gateway) revokeKey(ctx context.Context, in *struct {
 	if errors.Is(err, auth.ErrUnknown) {
 		return nil, huma.Error404NotFound("no issued key has that id; `gatehouse key list` shows them, and a key in the config ends when it is taken out")
 	}
-	g.KeyRevoked()
+	g.Recheck()
 	if err == nil {
 		err = g.recordKey(ctx, "revoke-key", k)
 	}

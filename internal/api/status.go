@@ -2,12 +2,14 @@ package api
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"gatehouse/internal/breaker"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream"
 )
@@ -19,10 +21,11 @@ type Overview struct {
 	Started time.Time         `json:"started"`
 	Servers []upstream.Status `json:"servers"`
 
-	Config      string   `json:"config,omitempty" doc:"The file or folder in use."`
-	ConfigError string   `json:"config_error,omitempty" doc:"Why the config on disk was refused."`
-	Warnings    []string `json:"warnings,omitempty"`
-	AuditError  string   `json:"audit_error,omitempty" doc:"Why the audit journal cannot be written."`
+	Config      string         `json:"config,omitempty" doc:"The file or folder in use."`
+	ConfigError string         `json:"config_error,omitempty" doc:"Why the config on disk was refused."`
+	Warnings    []string       `json:"warnings,omitempty"`
+	Stopped     []breaker.Stop `json:"stopped,omitempty"`
+	AuditError  string         `json:"audit_error,omitempty" doc:"Why the audit journal cannot be written."`
 }
 
 // Logs is a part of a server's log.
@@ -33,6 +36,7 @@ type Logs struct {
 func (g *Gateway) registerStatus(api huma.API) {
 	huma.Register(api, forAnyUser(operation("get-status", http.MethodGet, "/status", "Show the gateway and its servers")), g.status)
 	huma.Register(api, operation("get-logs", http.MethodGet, "/servers/{server}/logs", "Read a server's latest log lines"), g.logs)
+	huma.Register(api, operation("upgrade-server", http.MethodPost, "/servers/{server}/upgrade", "Upgrade a server's npx or uvx package"), g.upgrade)
 }
 
 func (g *Gateway) status(ctx context.Context, _ *struct{}) (*reply[Overview], error) {
@@ -40,7 +44,10 @@ func (g *Gateway) status(ctx context.Context, _ *struct{}) (*reply[Overview], er
 	o := Overview{Version: mcp.Build, User: caller.User, Started: g.Started, Servers: g.Pool.Status(caller, caller.Admin)}
 	if caller.Admin {
 		cfg := g.Config()
-		o.Config, o.Warnings = cfg.Path, cfg.Warnings
+		o.Config, o.Warnings, o.Stopped = cfg.Path, cfg.Warnings, g.stops()
+		for i := range o.Servers {
+			o.Servers[i].ExpiredLocks = g.Locks.Expired(o.Servers[i].Name)
+		}
 		o.ConfigError, o.AuditError = errorText(g.ConfigError()), errorText(g.Audit.Err())
 	}
 	return ok(o), nil
@@ -63,4 +70,26 @@ func (g *Gateway) logs(_ context.Context, in *struct {
 		return nil, huma.Error404NotFound(fmt.Sprintf("there is no server %q", in.Server))
 	}
 	return ok(Logs{lines}), nil
+}
+
+// Upgrades lists what an upgrade did, for each version of a server.
+type Upgrades struct {
+	Upgrades []upstream.Upgrade `json:"upgrades"`
+}
+
+func (g *Gateway) upgrade(ctx context.Context, in *struct {
+	Server string `path:"server"`
+},
+) (*reply[Upgrades], error) {
+	done, err := g.Pool.Upgrade(ctx, in.Server)
+	for _, u := range done {
+		err = errors.Join(err, g.record(ctx, "upgrade-server", fmt.Sprintf("%s: %s from %q to %q", u.Server, u.Package, u.From, u.To)))
+	}
+	if errors.Is(err, upstream.ErrNoPackage) {
+		return nil, huma.Error404NotFound(err.Error())
+	}
+	if err != nil {
+		return nil, huma.Error502BadGateway(err.Error())
+	}
+	return ok(Upgrades{done}), nil
 }

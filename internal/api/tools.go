@@ -1,20 +1,16 @@
 package api
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
-	"gatehouse/internal/stage/policy"
+	"gatehouse/internal/search/lint"
 	"gatehouse/internal/upstream"
 )
 
@@ -36,6 +32,7 @@ type Tools struct {
 
 func (g *Gateway) registerTools(api huma.API) {
 	huma.Register(api, forAnyUser(operation("list-tools", http.MethodGet, "/tools", "List the tools that a user may call")), g.tools)
+	huma.Register(api, forAnyUser(operation("lint-tools", http.MethodGet, "/tools/lint", "Find what makes models choose badly among a user's tools")), g.lint)
 
 	op := forAnyUser(operation("call-tool", http.MethodPost, "/tools/{tool}/call", "Call a tool, and get its MCP result"))
 	object := func(description string) map[string]*huma.MediaType {
@@ -52,23 +49,33 @@ func (g *Gateway) registerTools(api huma.API) {
 	api.OpenAPI().Paths[op.Path].Post.RequestBody = &huma.RequestBody{Content: object("The tool's arguments.")}
 }
 
-func (g *Gateway) tools(ctx context.Context, in *struct {
+type aboutUser struct {
 	User string `query:"user" doc:"Another user, for an admin to ask about."`
-},
-) (*reply[Tools], error) {
+}
+
+// subject returns the user whom a request asks about, once their servers are listed.
+func (g *Gateway) subject(ctx context.Context, user string) (*call.Caller, error) {
 	caller := callerOf(ctx)
-	if in.User != "" && in.User != caller.User {
+	if user != "" && user != caller.User {
 		if !caller.Admin {
 			return nil, huma.Error403Forbidden(needsAdmin)
 		}
-		if caller = g.As(in.User); caller == nil {
-			return nil, noSuchUser(in.User)
+		if caller = g.As(user); caller == nil {
+			return nil, noSuchUser(user)
 		}
 	}
-	g.Pool.WaitListed(ctx, upstream.FirstListing, caller.Sees)
+	g.Pool.Await(ctx, caller, "")
+	return caller, nil
+}
+
+func (g *Gateway) tools(ctx context.Context, in *aboutUser) (*reply[Tools], error) {
+	caller, err := g.subject(ctx, in.User)
+	if err != nil {
+		return nil, err
+	}
 	tools := []Tool{}
 	for _, e := range g.Pool.Visible(caller, "", mcp.Tools) {
-		t, definition := g.Pool.Target(e), e.Append(nil, true, true)
+		t, definition := g.Pool.Target(e, caller), e.Append(nil, true, true)
 		tools = append(tools, Tool{
 			Name: e.Published, FullName: t.Full, Server: t.Server, Risk: string(t.Risk), Idempotent: t.Idempotent,
 			Description: mcp.AsObject(definition).Text("description"), Definition: definition,
@@ -77,92 +84,32 @@ func (g *Gateway) tools(ctx context.Context, in *struct {
 	return ok(Tools{tools}), nil
 }
 
+// Lint is what is wrong with a catalog, and what it costs.
+type Lint struct {
+	Findings []lint.Finding `json:"findings"`
+	Costs    []lint.Cost    `json:"costs" doc:"Estimated tokens, by server."`
+}
+
+func (g *Gateway) lint(ctx context.Context, in *aboutUser) (*reply[Lint], error) {
+	caller, err := g.subject(ctx, in.User)
+	if err != nil {
+		return nil, err
+	}
+	entries := g.Pool.Visible(caller, "", mcp.Tools)
+	if caller.Admin && in.User == "" { // who is often granted nothing, and means all that the servers list
+		g.Pool.WaitListed(ctx, upstream.FirstListing, func(string) bool { return true })
+		entries = g.Pool.AllTools(caller)
+	}
+	var tools []lint.Tool
+	for _, e := range entries {
+		if e.Target.Server != "" {
+			tools = append(tools, lint.Tool{Server: e.Target.Server, Name: e.Published, Definition: e.Append(nil, true, true)})
+		}
+	}
+	findings, costs := lint.Check(tools)
+	return ok(Lint{append([]lint.Finding{}, findings...), append([]lint.Cost{}, costs...)}), nil
+}
+
 func noSuchUser(name string) error {
 	return huma.Error404NotFound(fmt.Sprintf("there is no user %q in the config", name))
-}
-
-// rawBody keeps a body as bytes, so that numbers keep their digits.
-type rawBody struct{ body io.Reader }
-
-// Resolve implements huma.Resolver.
-func (in *rawBody) Resolve(ctx huma.Context) []error {
-	in.body = ctx.BodyReader()
-	return nil
-}
-
-type callInput struct {
-	Tool        string `path:"tool"`
-	Traceparent string `header:"traceparent"`
-	rawBody
-}
-
-type callOutput struct {
-	ContentType string `header:"Content-Type"`
-	AuditID     string `header:"Gatehouse-Audit-Id"`
-	Body        []byte
-}
-
-func (g *Gateway) call(ctx context.Context, in *callInput) (*callOutput, error) {
-	caller := callerOf(ctx)
-	arguments, status, err := g.arguments(in.body)
-	if err != nil {
-		g.Audit.Refuse(caller, mcp.CallTool, in.Tool, call.InvalidRequest, err.Error())
-		return nil, huma.NewError(status, err.Error())
-	}
-	c := toolCall(caller, in.Tool, arguments)
-	c.Trace = call.TraceID(in.Traceparent)
-	res := g.Path(ctx, c)
-	body, failure := res.Wire(c)
-	switch {
-	case failure != nil && res.Denial != nil:
-		return nil, huma.Error404NotFound(failure.Message + "; `gatehouse tools` lists those that this key may call")
-	case failure != nil:
-		return nil, huma.Error502BadGateway(strings.TrimSpace(fmt.Sprintf("the call failed: %v %s", failure, []byte(failure.Data))))
-	}
-	return &callOutput{mcp.JSON, call.FormatID(c.AuditID), body.JSON()}, nil
-}
-
-func toolCall(caller *call.Caller, tool string, arguments mcp.Raw) *call.Call {
-	return &call.Call{
-		Caller: caller, Method: mcp.CallTool, Peer: call.Deaf{},
-		Params: mcp.Object{{Name: "name", Value: mcp.Quote(tool)}, {Name: "arguments", Value: arguments}},
-	}
-}
-
-type explainInput struct {
-	Tool string `path:"tool"`
-	User string `query:"user" required:"true"`
-	rawBody
-}
-
-func (g *Gateway) explain(ctx context.Context, in *explainInput) (*reply[policy.Explanation], error) {
-	caller := g.As(in.User)
-	if caller == nil {
-		return nil, noSuchUser(in.User)
-	}
-	arguments, status, err := g.arguments(in.body)
-	if err != nil {
-		return nil, huma.NewError(status, err.Error())
-	}
-	var e policy.Explanation
-	g.Pool.Resolve(func(_ context.Context, c *call.Call) *call.Result {
-		e = policy.Explain(c, g.World)
-		return nil
-	})(ctx, toolCall(caller, in.Tool, arguments))
-	return ok(e), nil
-}
-
-func (g *Gateway) arguments(body io.Reader) (arguments mcp.Raw, status int, err error) {
-	limits := g.Config().Limits
-	text, err := mcp.ReadBody(body, -1, limits.Request)
-	if _, tooLarge := errors.AsType[*mcp.TooLargeError](err); tooLarge {
-		return nil, http.StatusRequestEntityTooLarge, err
-	}
-	if text = bytes.TrimSpace(text); err == nil && len(text) == 0 {
-		return mcp.Raw("{}"), 0, nil
-	}
-	if err == nil {
-		err = mcp.CheckArguments(text, limits.Depth)
-	}
-	return text, http.StatusBadRequest, err
 }

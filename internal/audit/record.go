@@ -93,7 +93,9 @@ func (r *Record) conclude(res *call.Result, masks *call.Masks) {
 		r.Outcome = Failed
 		r.summarize(mcp.AsObject(mcp.Marshal(res.Error)), masks)
 	case res.Body.Bool("isError"):
-		r.Outcome = ToolError
+		if r.Outcome = ToolError; res.Blocked != nil {
+			r.Outcome, r.Detail = string(res.Blocked.Code), masks.Cause(res.Blocked.Message)
+		}
 		r.summarize(res.Body, masks)
 	default:
 		r.Outcome = OK

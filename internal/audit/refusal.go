@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gatehouse/internal/call"
+	"gatehouse/internal/sandbox"
 )
 
 // So that no caller can fill the disk with refusals, only the first few of a
@@ -90,4 +91,14 @@ func (l *Log) Refuse(c *call.Caller, method, name string, code call.Code, detail
 	}
 	l.stamp(&r)
 	_, _ = l.refuse(&r) // append has logged it, and the request is refused either way
+}
+
+// Blocked records something that a sandbox refused. Its host, path or system call stands where a call has its tool.
+func (l *Log) Blocked(c *call.Caller, server string, d sandbox.Denial) {
+	r := Record{
+		Tenant: c.Tenant, User: c.User, Method: "sandbox/" + d.Kind, Server: server, Tool: cut(l.masks.Cause(d.What), maxText),
+		Outcome: string(call.SandboxDenied), Detail: l.masks.Cause(d.Reason),
+	}
+	l.stamp(&r)
+	_, _ = l.refuse(&r) // append has logged it, and it was blocked either way
 }

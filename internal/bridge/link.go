@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -35,7 +37,7 @@ func (b *bridge) connect(ctx context.Context) (*transport.HTTP, error) {
 	if err != nil {
 		return nil, err
 	}
-	h, err := transport.NewHTTP(url, map[string]string{"Authorization": "Bearer " + key, mcp.HeaderInstance: b.instance},
+	h, err := transport.NewHTTP(url, map[string]string{"Authorization": "Bearer " + key, mcp.HeaderInstance: b.instance, mcp.HeaderWorkspace: Workspace()},
 		transport.Options{Limits: limits, Stray: b.write, Mask: strings.Clone, Log: func(line string) { slog.Warn(line) }})
 	if err == nil && b.initialize != nil {
 		err = b.restore(ctx, h)
@@ -138,4 +140,11 @@ func (b *bridge) leave() {
 	if b.http != nil {
 		b.http.Delete()
 	}
+}
+
+// Workspace returns the current folder as the value of its header, or "" if it is gone.
+func Workspace() string {
+	dir, _ := os.Getwd()
+	dir, _ = filepath.EvalSymlinks(dir) // so that two ways to one folder share a process
+	return mcp.EncodeHeader(dir)
 }

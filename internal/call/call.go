@@ -31,15 +31,17 @@ func Chain(last Handler, stages ...Stage) Handler {
 // Call is a tool call, a prompt get, a resource read or subscription, or a
 // completion.
 type Call struct {
-	Caller *Caller
-	Method string
-	Scope  string     // the server of /mcp/{server}; empty where names carry a prefix
-	Params mcp.Object // as the caller sent them, without _meta
-	Meta   mcp.Object // _meta, without the keys that concern only one hop
-	Trace  string     // the trace id; audit makes one if the caller had none
-	Client Client
-	Peer   Peer
-	Memory *mcp.Memory // holds the bytes of all the above, and of the Result: see there before keeping any
+	Caller   *Caller
+	Method   string
+	Scope    string     // the server of /mcp/{server}; empty where names carry a prefix
+	Params   mcp.Object // as the caller sent them, without _meta
+	Meta     mcp.Object // _meta, without the keys that concern only one hop
+	Trace    string     // the trace id; audit makes one if the caller had none
+	Client   Client
+	Peer     Peer
+	Parent   *Call       // the call whose code made this one
+	ForModel bool        // the result goes into a model's context
+	Memory   *mcp.Memory // holds the bytes of all the above, and of the Result: see there before keeping any
 
 	// Filled in along the path.
 	Target    Target
@@ -89,6 +91,7 @@ type Target struct {
 	config.Behavior
 
 	Input       func() *schema.Schema // a tool's inputSchema
+	State       string                // differs wherever the same call to the same server may get another answer: by version, window or folder
 	Changed     bool                  // its definition is not the pinned one
 	Mirrors     []mcp.Mirror
 	TaskSupport string // a legacy tool's execution.taskSupport

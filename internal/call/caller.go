@@ -5,19 +5,23 @@ import (
 	"slices"
 
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/redact"
 )
 
 // Caller is who is calling, as their key proved.
 type Caller struct {
-	Tenant   string
-	User     string
-	KeyID    string
-	Admin    bool
-	Instance string // the client window, if it named one
-	Roles    []string
-	Facts    map[string]any // what conditions see as user
-	Grants   Grants
-	Renew    Identity // looks at the key again; nil if there is none
+	Tenant    string
+	User      string
+	KeyID     string
+	Admin     bool
+	Instance  string            // the client window, if it named one
+	Workspace string            // the folder that its client works in, as the client says
+	Versions  map[string]string // by server, the version that its roles pin
+	Searches  bool              // it is listed find_tools in place of the catalog
+	Roles     []string
+	Facts     map[string]any // what conditions see as user
+	Grants    Grants
+	Renew     Identity // looks at the key again; nil if there is none
 }
 
 // IsAmong reports whether the caller is one of the roles and users that an
@@ -50,6 +54,7 @@ func (c *Caller) Sees(server string) bool {
 type Decision struct {
 	Allowed bool
 	Rule    string
+	Redact  redact.Rules
 	Shaped  bool // results may lose fields, or be masked
 }
 

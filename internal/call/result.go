@@ -3,7 +3,10 @@ package call
 import (
 	"context"
 	"fmt"
+	"math"
+	"net"
 	"strconv"
+	"time"
 
 	"gatehouse/internal/mcp"
 )
@@ -17,6 +20,9 @@ type Result struct {
 	// Stop ends what a successful resources/subscribe began.
 	Stop func()
 
+	// Blocked is set beside a Body that reports an error, if the gateway knows the cause.
+	Blocked *Denial
+
 	notes []note
 }
 
@@ -26,7 +32,7 @@ type note struct {
 }
 
 // Note adds something of the gateway's own to a tool's result: a sentence for
-// the model, and an entry in _meta. Notes are kept apart until the end of the
+// the model, if any, and an entry in _meta. Notes are kept apart until the end of the
 // path, so that no stage takes them for the server's words.
 func (r *Result) Note(text, key string, value mcp.Raw) {
 	r.notes = append(r.notes, note{text, key, value})
@@ -36,9 +42,15 @@ func (r *Result) Note(text, key string, value mcp.Raw) {
 func Annotate(next Handler) Handler {
 	return func(ctx context.Context, c *Call) *Result {
 		r := next(ctx, c)
+		if r.Blocked != nil {
+			r.Note(r.Blocked.Message, denialKey, r.Blocked.meta(c))
+		}
 		for _, n := range r.notes {
+			if r.Body != nil && n.text != "" {
+				r.Body = r.Body.With("content", mcp.Array(append(r.Body.Array("content"), mcp.TextContent(n.text))))
+			}
 			if r.Body != nil {
-				r.Body = r.Body.With("content", mcp.Array(append(r.Body.Array("content"), mcp.TextContent(n.text)))).WithMeta(n.key, n.value)
+				r.Body = r.Body.WithMeta(n.key, n.value)
 			}
 		}
 		r.notes = nil
@@ -99,6 +111,16 @@ func (r *Result) With(name string, value mcp.Raw) *Result {
 	return r
 }
 
+// RetryAfter adds to a denial, for the model and for programs, when another try may succeed.
+func (r *Result) RetryAfter(wait time.Duration) *Result {
+	seconds := max(1, int64(math.Ceil(wait.Seconds())))
+	r.Denial.Message += fmt.Sprintf(" Try again in %s.", time.Duration(seconds)*time.Second)
+	return r.With("retry_after", mcp.Number(seconds))
+}
+
+// Failed reports whether the call ended in any kind of error.
+func (r *Result) Failed() bool { return r.Body == nil || r.Body.Bool("isError") }
+
 // Hide ends a call as if its target did not exist.
 func Hide(code Code) *Result { return &Result{Denial: &Denial{Code: code, Hidden: true, Unsent: true}} }
 
@@ -134,11 +156,7 @@ func (r *Result) Wire(c *Call) (mcp.Object, *mcp.Error) {
 	if d.Hidden {
 		return nil, notFound(c)
 	}
-	denial := mcp.Object{{Name: "code", Value: mcp.Quote(string(d.Code))}}
-	if c.AuditID != 0 {
-		denial = denial.With("audit_id", mcp.Quote(FormatID(c.AuditID)))
-	}
-	meta := mcp.Object{{Name: "gatehouse/denial", Value: append(denial, d.Extra...).JSON()}}.JSON()
+	meta := mcp.Object{{Name: denialKey, Value: d.meta(c)}}.JSON()
 	if c.Method != mcp.CallTool {
 		return nil, &mcp.Error{Code: mcp.CodeInternal, Message: d.Message, Data: meta}
 	}
@@ -147,6 +165,16 @@ func (r *Result) Wire(c *Call) (mcp.Object, *mcp.Error) {
 		{Name: "isError", Value: mcp.Raw("true")},
 		{Name: "_meta", Value: meta},
 	}, nil
+}
+
+const denialKey = "gatehouse/denial"
+
+func (d *Denial) meta(c *Call) mcp.Raw {
+	denial := mcp.Object{{Name: "code", Value: mcp.Quote(string(d.Code))}}
+	if c.AuditID != 0 {
+		denial = denial.With("audit_id", mcp.Quote(FormatID(c.AuditID)))
+	}
+	return append(denial, d.Extra...).JSON()
 }
 
 func notFound(c *Call) *mcp.Error {
@@ -168,3 +196,28 @@ func FormatID(id int64) string { return strconv.FormatInt(id, 36) }
 
 // ParseID undoes FormatID.
 func ParseID(s string) (int64, error) { return strconv.ParseInt(s, 36, 64) }
+
+// HandleMember is the key under which a stored result is described, in _meta and in structuredContent.
+const HandleMember = "gatehouse/result"
+
+// Structured is the result of a built-in tool that answers with a JSON object.
+func Structured(object mcp.Raw) *Result {
+	return &Result{Body: mcp.Object{
+		{Name: "content", Value: mcp.Array([]mcp.Raw{mcp.TextContent(string(object))})},
+		{Name: "structuredContent", Value: object},
+	}}
+}
+
+// BlockedExtra adds to a denial's Extra what a sandbox blocked. A host is not displaced by anything else.
+func BlockedExtra(extra mcp.Object, kind, what string) mcp.Object {
+	if kind == "network" {
+		if host, _, err := net.SplitHostPort(what); err == nil {
+			what = host
+		}
+		return extra.With("kind", mcp.Quote(kind)).With("host", mcp.Quote(what))
+	}
+	if extra.Has("host") {
+		return extra
+	}
+	return extra.With("kind", mcp.Quote(kind))
+}

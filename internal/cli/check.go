@@ -13,10 +13,11 @@ import (
 func (a *app) check() *cobra.Command {
 	return &cobra.Command{
 		Use:     "check [FILE]",
-		Short:   "Check a config and run its test blocks, with no gateway or server",
+		Short:   "Check a config and run its test blocks, with no gateway",
+		Long:    "Check a config and run its test blocks, with no gateway.\nIt connects only to servers that have several versions, to compare their tools.",
 		Example: "  gatehouse check\n  gatehouse check gatehouse.hcl",
 		Args:    takes(0, 1),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			src, err := config.Read(cmp.Or(append(args, a.config)...))
 			var cfg *config.Config
 			if err == nil {
@@ -28,6 +29,7 @@ func (a *app) check() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			cfg.Warnings = append(cfg.Warnings, compareVersions(cmd.Context(), src, cfg)...)
 			tests := policy.RunTests(cfg)
 			failed := slices.DeleteFunc(slices.Clone(tests), func(t policy.TestResult) bool { return t.Passed })
 			if a.json {

@@ -1,5 +1,5 @@
-// Package cli is the gatehouse command. But for serve, check and inspect, each
-// command is a client of a running gateway's API.
+// Package cli is the gatehouse command. But for serve, check, doctor and
+// inspect, each command is a client of a running gateway's API.
 package cli
 
 import (
@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gatehouse/internal/mcp"
-	"gatehouse/internal/process"
+	"gatehouse/internal/sandbox"
 )
 
 // app holds the flags that every command takes.
@@ -28,7 +28,7 @@ var errReported = errors.New("reported")
 
 // Main runs the command line and returns the exit status.
 func Main() int {
-	process.Keep()
+	sandbox.Main()
 	a := new(app)
 	root := &cobra.Command{
 		Use:           "gatehouse",
@@ -45,7 +45,7 @@ func Main() int {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(a.serve(), a.check(), a.status(), a.logs(), a.tools(), a.call(), a.key(), a.audit(), a.inspect(), a.stdio(),
-		a.explain(), a.approval(), a.pin())
+		a.explain(), a.approval(), a.pin(), a.secret(), a.breaker(), a.doctor(), a.upgrade())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"gatehouse/internal/bridge"
 	"gatehouse/internal/config"
 	"gatehouse/internal/datadir"
 	"gatehouse/internal/mcp"
@@ -83,6 +84,7 @@ func (a *app) request(ctx context.Context, method, path string, body []byte, res
 	}
 	req.Header.Set("Authorization", "Bearer "+key)
 	req.Header.Set("Content-Type", mcp.JSON)
+	req.Header.Set(mcp.HeaderWorkspace, bridge.Workspace())
 	res, err := http.DefaultClient.Do(req)
 	if err != nil {
 		return fmt.Errorf("reach the gateway: %w", err)

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,16 +26,20 @@ func (a *app) inspect() *cobra.Command {
 	var in upstream.Inspection
 	var env, headers []string
 	var arguments string
+	var box config.Sandbox
 	cmd := &cobra.Command{
 		Use:   "inspect [flags] URL | [--] COMMAND [ARG...]",
 		Short: "Talk straight to an MCP server, with no gateway, and say which step fails",
 		Long: "Connect to an MCP server as the gateway would, list what it offers, and optionally call a tool.\n" +
-			"A command inherits no environment, as under the gateway. Put -- before one that has flags of its own.",
+			"A command is confined and inherits no environment, as under the gateway. Put -- before one that has flags of its own.",
 		Example: `  gatehouse inspect https://example.com/mcp --header "Authorization: Bearer $TOKEN"
   gatehouse inspect --call echo --args '{"message": "hi"}' -- npx -y @modelcontextprotocol/server-everything`,
 		Args: takes(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if in.Connection, err = connection(args, env, headers); err != nil {
+				return err
+			}
+			if err := a.confine(&in, box); err != nil {
 				return err
 			}
 			if in.Arguments, err = readArguments(arguments); err != nil {
@@ -58,11 +65,38 @@ func (a *app) inspect() *cobra.Command {
 	flags.StringVar(&arguments, "args", "{}", "the call's arguments, as JSON")
 	flags.StringArrayVarP(&env, "env", "e", nil, "NAME=VALUE for a command; may be repeated")
 	flags.StringArrayVarP(&headers, "header", "H", nil, `"Name: value" for a URL; may be repeated`)
+	flags.StringArrayVar(&box.Read, "read", nil, "a path that a command may read; may be repeated")
+	flags.StringArrayVar(&box.Write, "write", nil, "a path that it may write; may be repeated")
+	flags.StringArrayVar(&box.Network, "network", nil, "a HOST:PORT that it may reach; may be repeated")
+	flags.StringVar(&box.Isolation, "isolation", "", "native, gvisor, landlock or none")
 	flags.DurationVar(&in.Timeout, "timeout", 30*time.Second, "how long each step may take")
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		return fmt.Errorf("%w; if it is the server's flag, put -- before the command", err)
 	})
 	return cmd
+}
+
+// confine gives a command its sandbox, which hides the gateway's own files whatever it may read.
+func (a *app) confine(in *upstream.Inspection, box config.Sandbox) (err error) {
+	if in.URL != "" {
+		return nil
+	}
+	for _, paths := range [][]string{box.Read, box.Write} {
+		for i := 0; i < len(paths) && err == nil; i++ {
+			paths[i], err = filepath.Abs(paths[i])
+		}
+	}
+	if src, err := config.Read(a.config); err == nil {
+		dir, _ := a.findDataDir() // if the config does not say where it is, no gateway has one
+		in.Hidden = slices.DeleteFunc((&config.Config{DataDir: string(dir)}).Hidden(src), func(path string) bool { return path == "" })
+	}
+	here, _ := os.Getwd() // without it, relative paths simply are not found
+	if strings.Contains(in.Command[0], "/") && !filepath.IsAbs(in.Command[0]) {
+		in.Command[0] = filepath.Join(here, in.Command[0])
+	}
+	in.Sandbox = box
+	in.Dir = in.DefaultDir(here)
+	return err
 }
 
 var bareAddress = regexp.MustCompile(`^[\w.-]+:\d+(/|$)`)
@@ -125,6 +159,7 @@ func printReport(r *upstream.Report) error {
 		}
 		err = t.flush()
 	}
+	printBlocked(r.Blocked)
 	if len(r.Stderr) > 0 {
 		say("\nThe server's stderr, and notes on the connection:\n  %s", strings.Join(r.Stderr, "\n  "))
 	}

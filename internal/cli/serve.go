@@ -90,6 +90,7 @@ func (a *app) welcome(s *server.Server) {
 
   server "files" {
     command = ["npx", "-y", "@modelcontextprotocol/server-filesystem", "/path/to/folder"]
+    sandbox { write = ["/path/to/folder"] }
   }
   role "dev" {
     allow "files__*" {}

@@ -10,19 +10,6 @@ import (
 	"github.com/hashicorp/hcl/v2"
 )
 
-// builtinRisks lists the tools that need no server.
-var builtinRisks = map[string]Risk{"gateway_status": RiskRead}
-
-// BuiltinTools are their names.
-var BuiltinTools = slices.Sorted(maps.Keys(builtinRisks))
-
-func isBuiltin(name string) bool { return builtinRisks[name] != "" }
-
-// BuiltinBehavior is the Behavior of a built-in tool.
-func BuiltinBehavior(name string) Behavior {
-	return Behavior{Risk: builtinRisks[name], Timeout: DefaultTimeout}
-}
-
 const shortKey = 16
 
 func (b *body) warn(summary, format string, args ...any) {
@@ -33,7 +20,7 @@ func (b *body) warn(summary, format string, args ...any) {
 func (c *Config) decodeAccess(top *body) {
 	top.uniqueBlocks("role", func(b *body) { c.Roles[b.label] = c.decodeRole(b) })
 	top.blocks("guard", func(b *body) {
-		c.checkToolPattern(b, hcl.DiagError)
+		c.checkToolPattern(b, Pattern(b.label), b.at, hcl.DiagError)
 		name := fmt.Sprintf("guard %q", b.label)
 		guard := Rule{Pattern: Pattern(b.label), Source: fmt.Sprintf("%s (%s)", name, lineOf(b.at))}
 		c.decodeConstraints(b, &guard, name)
@@ -62,12 +49,12 @@ func (c *Config) decodeRole(role *body) *Role {
 		grant := rule("allow", b)
 		c.decodeConstraints(b, &grant, name("allow", b))
 		b.get("allow_masks", &grant.AllowMasks)
-		c.checkToolPattern(b, hcl.DiagWarning)
+		c.checkToolPattern(b, Pattern(b.label), b.at, hcl.DiagWarning)
 		r.Allow = append(r.Allow, grant)
 	})
 	role.blocks("deny", func(b *body) {
 		// A misspelled allow fails safe. A misspelled deny would not.
-		c.checkToolPattern(b, hcl.DiagError)
+		c.checkToolPattern(b, Pattern(b.label), b.at, hcl.DiagError)
 		r.Deny = append(r.Deny, rule("deny", b))
 	})
 	byServer := func(blockType, narrowing string, rules *[]Rule) {
@@ -83,6 +70,8 @@ func (c *Config) decodeRole(role *body) *Role {
 			*rules = append(*rules, grant)
 		})
 	}
+	r.Searches = role.choice("discovery", "list", "search") == "search"
+	c.decodePins(role, r)
 	byServer("resources", "uris", &r.Resources)
 	byServer("prompts", "names", &r.Prompts)
 	return r
@@ -99,19 +88,29 @@ func (c *Config) serverNames() []string {
 // checkToolPattern reports a pattern that no tool can ever match. One that
 // looks like a slip gets the given severity. One that names a server unlike any
 // here gets a warning, so that a server can be taken out for a while.
-func (c *Config) checkToolPattern(b *body, severity hcl.DiagnosticSeverity) {
-	p := Pattern(b.label)
+func (c *Config) checkToolPattern(b *body, p Pattern, at hcl.Range, severity hcl.DiagnosticSeverity) {
 	reaches := func(s *Server) bool { return p.MatchPrefix(s.Name + Separator) }
-	if slices.ContainsFunc(c.Servers, reaches) || slices.ContainsFunc(BuiltinTools, p.Match) || strings.HasPrefix(b.label, "*") {
+	if slices.ContainsFunc(c.Servers, reaches) || slices.ContainsFunc(BuiltinTools, p.Match) || strings.HasPrefix(string(p), "*") {
 		return
 	}
-	hint := suggest(b.label, BuiltinTools)
-	if server, _, ok := strings.Cut(b.label, Separator); ok {
+	hint := suggest(string(p), BuiltinTools)
+	if server, _, ok := strings.Cut(string(p), Separator); ok {
 		if hint = suggest(server, c.serverNames()); hint == "" {
 			severity = hcl.DiagWarning
 		}
 	}
-	b.report(severity, b.at, "No such tool", "%q matches no server's tools, which are named SERVER__TOOL.%s", b.label, hint)
+	b.report(severity, at, "No such tool", "%q matches no server's tools, which are named SERVER__TOOL.%s", p, hint)
+}
+
+func (c *Config) decodeRoleNames(b *body, key string, names *[]string) {
+	b.get(key, names)
+	b.later(func() {
+		for _, role := range *names {
+			if c.Roles[role] == nil {
+				b.invalid(key, "There is no role %q.%s", role, suggest(role, slices.Sorted(maps.Keys(c.Roles))))
+			}
+		}
+	})
 }
 
 func (c *Config) decodeUser(b *body) *User {
@@ -120,12 +119,7 @@ func (c *Config) decodeUser(b *body) *User {
 		b.fail(b.at, "Invalid user name", "Use at most 128 bytes of printable text.")
 	}
 	b.get("admin", &u.Admin)
-	b.get("roles", &u.Roles)
-	for _, role := range u.Roles {
-		if c.Roles[role] == nil {
-			b.invalid("roles", "There is no role %q.%s", role, suggest(role, slices.Sorted(maps.Keys(c.Roles))))
-		}
-	}
+	c.decodeRoleNames(b, "roles", &u.Roles)
 	reserved := u.Facts()
 	u.Attributes = b.object("attributes")
 	for name := range u.Attributes {

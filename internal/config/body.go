@@ -15,8 +15,6 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/gohcl"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/function"
 
 	"gatehouse/internal/expr"
 )
@@ -31,44 +29,6 @@ type body struct {
 	attributes []string
 	blockTypes []string
 }
-
-// loading is what all the bodies of one config share.
-type loading struct {
-	diags       *hcl.Diagnostics
-	context     *hcl.EvalContext
-	environment map[string]string // what env() has read
-	expressions []*expr.Expr
-	postponed   []func()
-}
-
-func newLoading() *loading {
-	l := &loading{diags: new(hcl.Diagnostics), environment: map[string]string{}}
-	l.context = &hcl.EvalContext{Functions: map[string]function.Function{"env": function.New(&function.Spec{
-		Params:   []function.Parameter{{Name: "name", Type: cty.String}},
-		VarParam: &function.Parameter{Name: "default", Type: cty.String},
-		Type:     function.StaticReturnType(cty.String),
-		Impl:     l.env,
-	})}}
-	return l
-}
-
-func (l *loading) env(args []cty.Value, _ cty.Type) (cty.Value, error) {
-	if len(args) > 2 {
-		return cty.NilVal, function.NewArgErrorf(2, "env takes a name and at most one default")
-	}
-	name := args[0].AsString()
-	if value := os.Getenv(name); value != "" {
-		l.environment[name] = value
-		return cty.StringVal(value), nil
-	}
-	if len(args) == 2 {
-		return args[1], nil
-	}
-	return cty.NilVal, function.NewArgErrorf(0, "the environment variable %s is not set, or is empty", name)
-}
-
-// later runs a check once every block has been read.
-func (l *loading) later(check func()) { l.postponed = append(l.postponed, check) }
 
 func (b *body) report(severity hcl.DiagnosticSeverity, at hcl.Range, summary, format string, args ...any) {
 	*b.diags = append(*b.diags, &hcl.Diagnostic{Severity: severity, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at})
@@ -100,7 +60,7 @@ func (b *body) get(name string, target any) bool {
 	}
 	syntax := b.Attributes[name].Expr
 	if v, diags := syntax.Value(b.context); diags.HasErrors() {
-		if variables := syntax.Variables(); len(variables) > 0 {
+		if variables := slices.DeleteFunc(syntax.Variables(), b.knows); len(variables) > 0 {
 			b.fail(variables[0].SourceRange(), "Unknown name", `Put text in quotes, or read the environment with env(%q).`, variables[0].RootName())
 			return false
 		}
@@ -117,6 +77,31 @@ func (b *body) get(name string, target any) bool {
 	*b.diags = append(*b.diags, diags...)
 	return !diags.HasErrors()
 }
+
+func (b *body) knows(variable hcl.Traversal) bool {
+	_, known := b.context.Variables[variable.RootName()]
+	return known
+}
+
+// oneOrMore reads a text or a list of them.
+func (b *body) oneOrMore(name string, target *[]string) {
+	if a := b.Attributes[name]; a != nil {
+		if v, _ := a.Expr.Value(b.context); v.Type().IsPrimitiveType() {
+			*target = []string{""}
+			b.get(name, &(*target)[0])
+			return
+		}
+	}
+	var list []string
+	if b.get(name, &list) {
+		if *target = list; len(list) == 0 {
+			b.invalid(name, "The list is empty.")
+		}
+	}
+}
+
+// folder is where the file that holds the block is.
+func (b *body) folder() string { return filepath.Dir(b.at.Filename) }
 
 func (b *body) choice(name string, options ...string) (value string) {
 	if b.get(name, &value) && !slices.Contains(options, value) {

@@ -4,6 +4,7 @@
 package config
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -30,7 +31,12 @@ type Config struct {
 	Roles   map[string]*Role
 	Users   []*User // in the order written
 	Guards  []Rule
+	Quotas  []*Limit
 	Tests   []Test
+
+	Workspaces []string // the folders under which a client's may lie
+	Code       Code
+	Results    Results
 
 	Approvals   Approvals
 	Patterns    []*redact.Pattern
@@ -49,6 +55,12 @@ type Approvals struct {
 	Secret  string
 }
 
+// Results says which results are stored in place of being sent to a model. Zero fields stand for the defaults.
+type Results struct {
+	Threshold, Quota int
+	TTL              time.Duration
+}
+
 // DefaultPending is how many approvals one user may have pending.
 const DefaultPending = 20
 
@@ -59,34 +71,52 @@ type Limits struct {
 	Depth     int // levels of JSON nesting
 	Tools     int // entries in any one list of a server
 	InFlight  int // bytes of requests being served
+	Cache     int // bytes of cached results
 	Processes int
 	Sessions  int // legacy sessions, and open notification streams
 }
 
 // DefaultLimits apply where the limits block is silent.
 var DefaultLimits = Limits{
-	Request: 16 << 20, Result: 64 << 20, Depth: 128, Tools: 10_000, InFlight: 512 << 20, Processes: 256, Sessions: 20_000,
+	Request: 16 << 20, Result: 64 << 20, Depth: 128, Tools: 10_000, InFlight: 512 << 20, Cache: 64 << 20, Processes: 256, Sessions: 20_000,
 }
 
 // Server is an upstream MCP server.
 type Server struct {
-	Name string
-	Connection
-	Timeout      time.Duration
-	StartTimeout time.Duration
-	Idle         time.Duration
-	TrustHints   bool
-	Pin          bool
-	Labels       []string // of all its results
-	Tools        []Tool
+	Name          string
+	Versions      []*Version // the stable one first
+	MissingSecret string     // one that it needs, and is not set
+	Heartbeat     time.Duration
+	Breaker       Breaker
+	Timeout       time.Duration
+	StartTimeout  time.Duration
+	Idle          time.Duration
+	TrustHints    bool
+	Pin           bool
+	Labels        []string // of all its results
+	Tools         []Tool
 }
 
-// Connection holds the settings of a server that cannot change without
+// Endpoints yields every place where the server can be reached.
+func (s *Server) Endpoints() iter.Seq[*Connection] {
+	return func(yield func(*Connection) bool) {
+		for _, v := range s.Versions {
+			for i := range v.Endpoints {
+				if !yield(&v.Endpoints[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Connection holds the settings of an endpoint that cannot change without
 // connecting to it again.
 type Connection struct {
 	Command   []string
 	Env       map[string]string
 	Dir       string
+	Sandbox   Sandbox
 	URL       string
 	Headers   map[string]string
 	Transport string // "", TransportHTTP or TransportSSE
@@ -113,67 +143,6 @@ const (
 	ShareTenant   Share = "tenant"
 )
 
-// Risk says what a tool can do.
-type Risk string
-
-// The risks.
-const (
-	RiskRead    Risk = "read"
-	RiskWrite   Risk = "write"
-	RiskExecute Risk = "execute"
-)
-
-// Tool is a tool block. Zero fields were not set.
-type Tool struct {
-	Pattern     Pattern
-	Risk        Risk
-	Idempotent  *bool
-	Timeout     time.Duration
-	Labels      []string
-	Description string
-}
-
-// Behavior is what the gateway assumes about one tool.
-type Behavior struct {
-	Risk       Risk
-	Idempotent bool
-	Timeout    time.Duration
-	Labels     []string
-}
-
-// Changes reports whether a call can change something.
-func (b Behavior) Changes() bool { return b.Risk != RiskRead }
-
-// Repeatable reports whether a second send of a call can do no harm.
-func (b Behavior) Repeatable() bool { return !b.Changes() || b.Idempotent }
-
-// Behavior combines the tool blocks that match a tool, the most specific
-// last, over the server's own hints where those are trusted.
-func (s *Server) Behavior(tool string, readOnlyHint, idempotentHint bool) Behavior {
-	b := Behavior{Risk: RiskWrite, Idempotent: s.TrustHints && idempotentHint, Timeout: s.Timeout, Labels: s.Labels}
-	if s.TrustHints && readOnlyHint {
-		b.Risk = RiskRead
-	}
-	for _, t := range s.Tools {
-		if !t.Pattern.Match(tool) {
-			continue
-		}
-		if t.Risk != "" {
-			b.Risk = t.Risk
-		}
-		if t.Idempotent != nil {
-			b.Idempotent = *t.Idempotent
-		}
-		if t.Timeout != 0 {
-			b.Timeout = t.Timeout
-		}
-		if t.Labels != nil { // they add up, so that a more specific block cannot lose one
-			b.Labels = slices.Concat(b.Labels, t.Labels)
-		}
-	}
-	return b
-}
-
 // Role is a set of grants.
 type Role struct {
 	Name      string
@@ -181,6 +150,8 @@ type Role struct {
 	Deny      []Rule
 	Resources []Rule
 	Prompts   []Rule
+	Searches  bool              // its users are listed find_tools in place of the catalog
+	Versions  map[string]string // by server, the version that its users get
 }
 
 // User is someone who may hold keys.

@@ -129,9 +129,14 @@ server "a" {
 }
 server "b" {
   command = ["x", "--dsn", "mysql://u:p%40ssword-4@db/x", "--api-key", "after-a-flag-5", "--root", "/srv/documents"]
-  env     = { PGPASSWORD = "postgres", USE_AUTH = "true", KEY = "/dev/null", MAX_TOKENS = "12345678", LOG_LEVEL = "warning-and-up" }
+  env     = { PGPASSWORD = "postgres", USE_AUTH = "true", KEY = "/dev/null", MAX_TOKENS = "12345678", LOG_LEVEL = "warning-and-up",
+    PARTITION_KEY = "customer_id", JIRA_PROJECT_KEY = "PLATFORM2", TOKEN_TYPE = "personal-access", SECRET_KEY_BASE = "mid-name-6",
+    ACME_KEY = "r4nd0m-enough-to-be-7", REMOTE = "https://a-token-for-a-user-8@example.com", DB = "root:in-a-dsn-9@tcp(db)/app" }
 }`)
-	want := []string{"PGPASSWORD=postgres", "after-a-flag-5", "from-the-env-1", "in-a-header-3", "in-the-query-2", "p%40ssword-4", "p@ssword-4"}
+	want := []string{
+		"PGPASSWORD=postgres", "a-token-for-a-user-8", "after-a-flag-5", "from-the-env-1", "in-a-dsn-9", "in-a-header-3", "in-the-query-2",
+		"mid-name-6", "p%40ssword-4", "p@ssword-4", "r4nd0m-enough-to-be-7",
+	}
 	if !reflect.DeepEqual(c.Credentials, want) {
 		t.Errorf("got %q", c.Credentials)
 	}

@@ -9,14 +9,28 @@ import (
 	"unicode"
 )
 
-// secretName matches the names under which credentials are passed.
-var secretName = regexp.MustCompile(`(?i)(key|token|secret|pass(word|wd|phrase)?|pwd|auth|authorization|credentials?|cookie|signature|(^|[-_])(pat|sig|jwt))$`)
+// These match a name whose words are in lower case and joined by _.
+var (
+	secretWord = regexp.MustCompile(`(secrets?|token|pass(word|wd|phrase)s?|pwd|credentials?|authorization|cookie|_(pat|jwt|pass)|` +
+		`(api|access|private|license|app|auth|signing|master|encryption|subscription|service)_?keys?)_`)
+	// Under these, only a value that looks random is taken for a credential: PARTITION_KEY is none.
+	doubtfulWord = regexp.MustCompile(`_(keys?|auth|sig|signature|tokens)_`)
+	// A name that ends in one of these is about a credential, and does not hold one.
+	aboutWord = regexp.MustCompile(`_(file|path|dir|name|type|mode|method|header|prefix|id|ttl|limit|count|budget|scopes?|env|user|username)_$`)
+	wordBreak = regexp.MustCompile(`[^A-Za-z0-9]+|([a-z])([A-Z])`)
+)
 
 var (
 	authScheme  = regexp.MustCompile(`(?i)^(bearer|basic|token|apikey|key|bot) +`)
-	userInURL   = regexp.MustCompile(`://[^/:@\s]*:([^/\s]+)@`)
+	userInURL   = regexp.MustCompile(`://(?:[^/:@\s]*:([^/\s]+)|([^/:@\s]{16,}))@|^\w+:([^\s/]+)@\w*\(`)
 	assignments = regexp.MustCompile(`([A-Za-z_][A-Za-z0-9_-]*)(?:=|"\s*:\s*"|: )((?:(?i:bearer|basic) )?[^\s&;"']+)`)
 )
+
+func isCredential(name, value string) bool {
+	name = "_" + strings.ToLower(wordBreak.ReplaceAllString(name, "${1}_$2")) + "_"
+	random := len(value) >= 16 && strings.ContainsFunc(value, unicode.IsDigit) && strings.ContainsFunc(value, unicode.IsLetter)
+	return !aboutWord.MatchString(name) && !isPlace(value) && (secretWord.MatchString(name) || random && doubtfulWord.MatchString(name))
+}
 
 // held collects the values that must reach no client and no log.
 type held []string
@@ -39,10 +53,15 @@ func (h *held) add(before, value, after string) {
 
 // named takes a setting, whose name says whether it is a credential.
 func (h *held) named(name, joint, value string) {
-	if secretName.MatchString(name) && !isPlace(value) {
+	if isCredential(name, value) {
 		scheme := authScheme.FindString(value)
 		if scheme != "" {
 			name, joint = "", scheme
+		}
+		for one := range strings.SplitSeq(value[len(scheme):], ",") { // as in API_KEYS
+			if len(one) >= 16 {
+				h.add("", one, "")
+			}
 		}
 		h.add(name+joint, value[len(scheme):], "")
 	}
@@ -57,13 +76,41 @@ func isPlace(value string) bool {
 // within takes what a URL, a connection string or a flag holds.
 func (h *held) within(text string) {
 	for _, m := range userInURL.FindAllStringSubmatch(text, -1) {
-		h.add(":", m[1], "@")
-		if decoded, err := url.PathUnescape(m[1]); err == nil && decoded != m[1] {
+		password := m[1] + m[2] + m[3]
+		h.add(":", password, "@")
+		if decoded, err := url.PathUnescape(password); err == nil && decoded != password {
 			h.add(":", decoded, "@")
 		}
 	}
 	for _, m := range assignments.FindAllStringSubmatch(text, -1) {
 		h.named(m[1], "=", m[2])
+	}
+}
+
+// secret takes a value that the operator has said is one.
+func (h *held) secret(value string) {
+	if h.within(value); len(value) >= 6 {
+		*h = append(*h, value)
+	}
+}
+
+func (h *held) endpoint(e *Connection) {
+	h.within(e.URL)
+	for name, value := range e.Headers {
+		h.named(name, ": ", value)
+		h.within(value)
+	}
+	for name, value := range e.Env {
+		h.named(name, "=", value)
+		h.within(value)
+	}
+	for i, word := range e.Command {
+		if h.within(word); i > 0 && strings.HasPrefix(e.Command[i-1], "--") {
+			h.named(e.Command[i-1], " ", word)
+		}
+	}
+	for _, credential := range e.Sandbox.Credentials {
+		h.secret(credential.Value)
 	}
 }
 
@@ -77,20 +124,12 @@ func (c *Config) credentials(top *body) []string {
 	for name, value := range top.environment {
 		h.named(name, "=", value)
 	}
+	for _, value := range top.secrets {
+		h.secret(value)
+	}
 	for _, s := range c.Servers {
-		h.within(s.URL)
-		for name, value := range s.Headers {
-			h.named(name, ": ", value)
-			h.within(value)
-		}
-		for name, value := range s.Env {
-			h.named(name, "=", value)
-			h.within(value)
-		}
-		for i, word := range s.Command {
-			if h.within(word); i > 0 && strings.HasPrefix(s.Command[i-1], "--") {
-				h.named(s.Command[i-1], " ", word)
-			}
+		for e := range s.Endpoints() {
+			h.endpoint(e)
 		}
 	}
 	slices.Sort(h)

@@ -30,14 +30,16 @@ func Load(src Source) (*Config, error) {
 	if len(src.Files) > 0 {
 		c.Path = src.Path
 	}
+	top.secrets = src.Secrets
 	c.decodeSettings(top)
-	top.uniqueBlocks("server", func(b *body) { c.Servers = append(c.Servers, decodeServer(b)) })
+	top.uniqueBlocks("server", c.decodeServer)
 	slices.SortFunc(c.Servers, func(a, b *Server) int { return cmp.Compare(a.Name, b.Name) })
 	top.uniqueBlocks("pattern", c.decodePattern)
 	c.decodeAccess(top)
 	if c.FirstAdmin() == nil {
 		c.addDefaultAdmin(top)
 	}
+	top.uniqueBlocks("limit", c.decodeLimit)
 	top.uniqueBlocks("test", c.decodeTest)
 	top.finish()
 	for _, check := range top.postponed {
@@ -50,6 +52,10 @@ func Load(src Source) (*Config, error) {
 	}
 	for _, d := range *top.diags {
 		c.Warnings = append(c.Warnings, fmt.Sprintf("%s:%d: %s. %s", d.Subject.Filename, d.Subject.Start.Line, d.Summary, d.Detail))
+	}
+	slices.Sort(top.missing)
+	for _, name := range slices.Compact(top.missing) {
+		c.Warnings = append(c.Warnings, fmt.Sprintf("The secret %q is not set, so what uses it does not work. Run: gatehouse secret set %[1]s", name))
 	}
 	return c, nil
 }
@@ -134,7 +140,15 @@ func (c *Config) decodeSettings(top *body) {
 			b.invalid("secret", "A webhook needs a secret of at least %d characters, with which its notices are signed.", shortKey)
 		}
 	})
+	c.Workspaces = top.paths("workspaces")
+	top.block("code", c.decodeCode)
+	top.block("results", func(b *body) {
+		b.size("threshold", &c.Results.Threshold)
+		b.size("quota", &c.Results.Quota)
+		c.Results.TTL = b.duration("ttl", 0)
+	})
 	top.block("limits", func(b *body) {
+		b.size("cache", &c.Limits.Cache)
 		b.size("request", &c.Limits.Request)
 		b.size("result", &c.Limits.Result)
 		b.size("in_flight", &c.Limits.InFlight)

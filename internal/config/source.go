@@ -21,6 +21,9 @@ const maxFile = 16 << 20
 type Source struct {
 	Path  string // the file or folder, absolute
 	Files []File // none if the default config does not exist
+
+	// Secrets are what secret() reads. Without them the config is good only for checking.
+	Secrets map[string]string
 }
 
 // File is one file of a Source.
@@ -100,7 +103,7 @@ func readText(path string) (string, error) {
 	if len(text) > maxFile {
 		return "", fmt.Errorf("%s is larger than %d MiB", path, maxFile>>20)
 	}
-	return strings.ReplaceAll(string(text), "\r\n", "\n"), err
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
 }
 
 func defaultDataDir() (string, error) {
@@ -115,4 +118,13 @@ func defaultDataDir() (string, error) {
 		return filepath.Join(home, "Library", "Application Support", "gatehouse", "data"), nil
 	}
 	return filepath.Join(home, ".local", "state", "gatehouse"), nil
+}
+
+// Hidden lists what no sandbox may see: the data folder, and the config with each of its files.
+func (c *Config) Hidden(src Source) []string {
+	hidden := []string{c.DataDir, src.Path}
+	for _, f := range src.Files {
+		hidden = append(hidden, f.Path)
+	}
+	return slices.Compact(hidden)
 }

@@ -18,6 +18,7 @@ type Dir string
 // File names in it.
 const (
 	AdminKey = "admin.key"
+	MasterKey = "master.key"
 	URL      = "gateway.url"
 	lockFile = "gateway.lock"
 )

@@ -29,8 +29,8 @@ func asTime(v any) (time.Time, error) {
 	if t, ok := v.(time.Time); ok {
 		return t, nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly, "2006-01-02T15:04:05", time.DateTime} {
-		if text := v.(string); len(text) < 64 {
+	for _, layout := range []string{time.RFC3339, time.DateOnly, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00", "2006-01-02T15:04"} {
+		if text := strings.Replace(v.(string), " ", "T", 1); len(text) < 64 {
 			if t, err := time.Parse(layout, text); err == nil {
 				return t, nil
 			}

@@ -52,12 +52,17 @@ func (f Filter) String() string {
 // Apply returns what the filter leaves of v. It reports false if v is not
 // JSON, or is a lone value that is not shown.
 func (f Filter) Apply(v mcp.Raw, maxDepth int) (mcp.Raw, bool) {
-	w := walker{filter: f, source: v, out: make([]byte, 0, min(len(v), 4096)), open: make([]position, 0, 32)}
+	w := walker{filter: f, out: make([]byte, 0, min(len(v), 4096)), open: make([]position, 0, 32)}
 	for _, group := range f {
 		for _, l := range group {
 			for _, path := range l.paths {
 				w.open = append(w.open, position{l, path, true})
 			}
+		}
+	}
+	if f.readsRoot() {
+		if w.root, _ = mcp.Decode(v); w.root == nil && v.Kind() != 'n' {
+			return nil, false
 		}
 	}
 	var kept bool
@@ -78,8 +83,7 @@ func pickedOut(p position) bool { return p.named }
 
 type walker struct {
 	filter Filter
-	source mcp.Raw
-	root   any        // the source, decoded once a filter expression needs it
+	root   any        // the whole value, if a filter expression needs it
 	open   []position // a stack: those of the current value are on top
 	out    []byte
 }

@@ -38,10 +38,7 @@ func (w *walker) selects(c *mcp.Cursor, selector spec.Selector, at place) bool {
 		}
 		return s.Step() < 0 && lower < at.index && at.index <= upper && (upper-at.index)%s.Step() == 0
 	case *spec.FilterSelector:
-		if w.root == nil && w.filter.readsRoot() {
-			w.root, _ = mcp.Decode(w.source) // the walk reports bad syntax, and a huge number is only compared
-		}
-		node, _ := mcp.Decode(c.Peek())
+		node, _ := mcp.Decode(c.Peek()) // the walk reports bad syntax, and a huge number is only compared
 		return s.Eval(node, w.root)
 	}
 	return false

@@ -27,7 +27,7 @@ func (r *request) client() call.Client {
 
 func (r *request) newCall() call.Call {
 	c := call.Call{
-		Caller: r.caller, Method: r.Method, Scope: r.scope, Params: r.Params, Meta: r.Meta.Without(hopMeta...), Client: r.client(),
+		Caller: r.caller, Method: r.Method, Scope: r.scope, Params: r.Params, Meta: r.Meta.Without(hopMeta...), Client: r.client(), ForModel: true,
 		Trace: call.TraceID(r.Meta.Text(mcp.MetaTrace), r.http.Header.Get("Traceparent")),
 	}
 	c.Client.Tasks = c.Client.Tasks && r.Method == mcp.CallTool
@@ -39,7 +39,7 @@ func (r *request) serveCall() {
 		r.resume()
 		return
 	}
-	x := &exchange{e: r.e, call: r.newCall(), session: r.session, size: r.charged}
+	x := &exchange{e: r.e, call: r.newCall(), params: r.Params, session: r.session, size: r.charged}
 	if _, name := x.call.Subject(); name == "" {
 		r.invalidParams("%s must say what it is for, with a string as its name, uri or ref", r.Method)
 		return

@@ -134,10 +134,11 @@ func (d *Door) authenticate(w http.ResponseWriter, r *http.Request) (call.Identi
 	if instance == "" {
 		instance = windowOf(r.Header.Get(mcp.HeaderSession))
 	}
+	workspace, _ := mcp.DecodeHeader(r.Header.Get(mcp.HeaderWorkspace)) // one that is malformed lies under no workspaces
 	var identity call.Identity
 	identity = func() (*call.Caller, error) {
 		c, err := d.Identify(hash)
-		c.Instance, c.Renew = instance, identity
+		c.Instance, c.Workspace, c.Renew = instance, workspace, identity
 		return c, err
 	}
 	caller, err := identity()

@@ -16,6 +16,7 @@ import (
 type exchange struct {
 	e       *Endpoint
 	call    call.Call
+	params  mcp.Object // as the client sent them, which a stage may not have left in call
 	memory  mcp.Memory
 	size    int      // what its request was charged
 	session *session // nil in the modern era

@@ -6,14 +6,9 @@ import (
 
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
-	"gatehouse/internal/upstream"
 )
 
-func (r *request) waitListed() {
-	r.e.Pool.WaitListed(r.http.Context(), upstream.FirstListing, func(server string) bool {
-		return (r.scope == "" || r.scope == server) && r.caller.Sees(server)
-	})
-}
+func (r *request) waitListed() { r.e.Pool.Await(r.http.Context(), r.caller, r.scope) }
 
 // list answers from the catalogs, in one page.
 func (r *request) list(kind mcp.Kind) {
@@ -22,7 +17,7 @@ func (r *request) list(kind mcp.Kind) {
 		return
 	}
 	r.waitListed()
-	entries := r.e.Pool.Visible(r.caller, r.scope, kind)
+	entries := r.e.Pool.Listed(r.caller, r.scope, kind)
 	size := len("[]")
 	for _, e := range entries {
 		size += e.Size()
@@ -66,7 +61,7 @@ func (r *request) introduction() mcp.Object {
 			own = own.With("experimental", theirs.Get("experimental"))
 		}
 		switch {
-		case c.Instructions == "":
+		case c.Instructions == "" || r.scope == "" && r.caller.Searches:
 		case r.scope != "":
 			instructions = append(instructions, c.Instructions)
 		default:

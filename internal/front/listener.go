@@ -40,7 +40,7 @@ type digests [mcp.Kinds]uint64
 
 func (e *Endpoint) digests(c *call.Caller, scope string) (d digests) {
 	for kind := range mcp.Kinds {
-		for _, entry := range e.Pool.Visible(c, scope, kind) {
+		for _, entry := range e.Pool.Listed(c, scope, kind) {
 			d[kind] += entry.Hash
 		}
 	}

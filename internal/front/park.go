@@ -114,9 +114,9 @@ func (r *request) resume() {
 // repeats reports whether the request is the call made again. The call goes on
 // with its first arguments, so a retry with others must not seem to succeed.
 func (r *request) repeats(x *exchange) bool {
-	was, _ := mcp.Subject(x.call.Method, x.call.Params)
+	was, _ := mcp.Subject(x.call.Method, x.params)
 	is, _ := mcp.Subject(r.Method, r.Params)
-	return r.Method == x.call.Method && is == was && bytes.Equal(canonicalArguments(r.Params), canonicalArguments(x.call.Params))
+	return r.Method == x.call.Method && is == was && bytes.Equal(canonicalArguments(r.Params), canonicalArguments(x.params))
 }
 
 func canonicalArguments(params mcp.Object) mcp.Raw {

@@ -33,6 +33,9 @@ func (c *Cursor) Kind() byte {
 	return c.s.peek()
 }
 
+// Offset returns how much has been consumed.
+func (c *Cursor) Offset() int { return c.s.at }
+
 // Value consumes the next value.
 func (c *Cursor) Value() (v Raw) {
 	if c.err == nil {

@@ -14,11 +14,12 @@ import (
 
 // HTTP headers, spelled as net/http keeps them.
 const (
-	HeaderVersion  = "Mcp-Protocol-Version"
-	HeaderSession  = "Mcp-Session-Id"
-	HeaderMethod   = "Mcp-Method"
-	HeaderName     = "Mcp-Name"
-	HeaderInstance = "Gatehouse-Instance"
+	HeaderVersion   = "Mcp-Protocol-Version"
+	HeaderSession   = "Mcp-Session-Id"
+	HeaderMethod    = "Mcp-Method"
+	HeaderName      = "Mcp-Name"
+	HeaderInstance  = "Gatehouse-Instance"
+	HeaderWorkspace = "Gatehouse-Workspace"
 
 	headerParam = "Mcp-Param-"
 	annotation  = "x-mcp-header"

@@ -62,7 +62,7 @@ func pastMask(t []byte, offset int) int {
 // HasMask reports whether JSON text holds a mask, of any kind or pattern, even
 // one spelled with escapes or in JSON that is inside a string.
 func HasMask(v []byte) bool {
-	if start, _ := nextMask(v, 0); start < len(v) {
+	if start, _ := nextMask(v, 0); start < len(v) || hasDerivedMask(v) {
 		return true
 	}
 	if !escapesAny(v, &maskCharacters) {
@@ -87,6 +87,19 @@ func HasMask(v []byte) bool {
 	}
 	s.held = 0
 	return found
+}
+
+// derivedMasks are maskOpening in base64, at each of its three alignments.
+var derivedMasks = [][]byte{[]byte("W1JFREFDVEVEO"), []byte("tSRURBQ1RFRD"), []byte("bUkVEQUNURUQ6")}
+
+// hasDerivedMask finds a mask in base64, or one of a kind as it is written in a URI: REDACTED-email.
+func hasDerivedMask(v []byte) bool {
+	for rest, found := v, true; found; {
+		if _, rest, found = bytes.Cut(rest, []byte("REDACTED-")); found && slices.Contains(KindNames, string(rest[:nameEnd(rest, 0)])) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(derivedMasks, func(mask []byte) bool { return bytes.Contains(v, mask) })
 }
 
 var maskCharacters = escapeAlphabet("[:_]")

@@ -44,3 +44,34 @@ func Loosen(text mcp.Raw) mcp.Raw {
 		return slices.DeleteFunc(s, func(m mcp.Member) bool { return !slices.Contains(descriptive, m.Name) })
 	})
 }
+
+// annotations are the keywords that constrain nothing by themselves, and that references may point into.
+var annotations = slices.Concat(prose, []string{"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$defs", "definitions", "default"})
+
+// Admit returns a schema that also accepts an object whose one member has the
+// given name. Properties and definitions stay where they are.
+func Admit(text mcp.Raw, member string) mcp.Raw {
+	var kept, moved mcp.Object
+	closed := false
+	for _, m := range mcp.AsObject(text) {
+		switch {
+		case m.Name == "additionalProperties" || m.Name == "unevaluatedProperties":
+			kept, closed = append(kept, m), closed || string(m.Value) != "true" && string(m.Value) != "{}"
+		case m.Name == "type" && mcp.Unquote(m.Value) == "object", m.Name == "properties", slices.Contains(annotations, m.Name), !slices.Contains(Keywords, m.Name):
+			kept = append(kept, m)
+		default:
+			moved = append(moved, m)
+		}
+	}
+	if closed {
+		kept = kept.With("properties", kept.Object("properties").With(member, mcp.Raw(`{"type":"object"}`)).JSON())
+	}
+	if moved != nil {
+		alone := mcp.Object{{Name: "type", Value: mcp.Quote("object")}, {Name: "required", Value: mcp.Array([]mcp.Raw{mcp.Quote(member)})}}
+		kept = kept.With("anyOf", mcp.Array([]mcp.Raw{moved.JSON(), alone.JSON()}))
+	}
+	if !closed && moved == nil {
+		return text
+	}
+	return kept.JSON()
+}

@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 
 	"gatehouse/internal/call"
+	"gatehouse/internal/stage/discovery"
+	"gatehouse/internal/stage/offload"
 	"gatehouse/internal/stage/policy"
 	"gatehouse/internal/stage/shape"
 )
@@ -17,11 +19,17 @@ func (s *Server) path() call.Handler {
 		s.audit.Stage,
 		failClosed,
 		call.Annotate,
+		discovery.Stage,
 		s.pool.Resolve,
 		judge,
 		s.desk.Stage(s.pool.Resolve, judge),
+		s.results.Stage,
+		s.limiter.Stage,
+		offload.Compacting,
 		shape.Stage(&s.masks),
 		s.history.Stage,
+		s.cache.Stage,
+		s.locks.Stage,
 		s.audit.Commit,
 	)
 }

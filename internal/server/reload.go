@@ -15,6 +15,7 @@ import (
 	"gatehouse/internal/config"
 	"gatehouse/internal/datadir"
 	"gatehouse/internal/stage/policy"
+	"gatehouse/internal/upstream"
 )
 
 // pollEvery is how often the config is read. Reading it works where file
@@ -25,6 +26,9 @@ const (
 )
 
 func (s *Server) load(src config.Source) (*config.Config, error) {
+	if s.secrets != nil && src.Secrets == nil {
+		src.Secrets = s.secrets.All()
+	}
 	cfg, err := config.Load(src)
 	if err != nil {
 		return nil, err
@@ -34,7 +38,7 @@ func (s *Server) load(src config.Source) (*config.Config, error) {
 }
 
 // apply makes cfg the running config. After an error the old one still runs.
-func (s *Server) apply(ctx context.Context, cfg *config.Config) error {
+func (s *Server) apply(ctx context.Context, src config.Source, cfg *config.Config) error {
 	if cfg.DataDir != string(s.Dir) {
 		return fmt.Errorf("data_dir changed from %s, which takes a restart", s.Dir)
 	}
@@ -64,10 +68,12 @@ func (s *Server) apply(ctx context.Context, cfg *config.Config) error {
 		}
 	}
 	adminKey, _ := s.Dir.Read(datadir.AdminKey) // it was read a moment ago
-	s.masks.Configure(cfg.Patterns, append(strings.Fields(adminKey), cfg.Credentials...))
+	s.masks.Configure(cfg.Patterns, append(strings.Fields(adminKey+" "+s.masterKey), cfg.Credentials...))
 	s.snapshot.Store(compile(cfg))
 	s.keys.Configure(cfg.Users)
-	s.pool.Configure(cfg)
+	host := upstream.Host{DataDir: cfg.DataDir, Hidden: cfg.Hidden(src)}
+	s.pool.Configure(cfg, host)
+	s.code.Configure(cfg.Code, host)
 	s.endpoint.Recheck()
 	if listener != nil {
 		s.serve(listener)
@@ -182,7 +188,7 @@ func (s *Server) reload(ctx context.Context, r reading) {
 	if r.failure == "" {
 		var cfg *config.Config
 		if cfg, err = s.load(r.Source); err == nil {
-			err = s.apply(ctx, cfg)
+			err = s.apply(ctx, r.Source, cfg)
 		}
 	}
 	if err != nil {
@@ -193,4 +199,33 @@ func (s *Server) reload(ctx context.Context, r reading) {
 	s.source = r.Source
 	s.refused.Store(nil)
 	slog.Info("config reloaded", "servers", len(s.Config().Servers), "users", len(s.Config().Users))
+}
+
+// putSecret stores a secret, or with no value deletes it, and applies the
+// running config again. It changes nothing if the config would not load with it.
+func (s *Server) putSecret(ctx context.Context, name string, value *string) error {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	if s.draining.Load() {
+		return errShutdown
+	}
+	src := s.source
+	src.Secrets = s.secrets.All()
+	if delete(src.Secrets, name); value != nil {
+		src.Secrets[name] = *value
+	}
+	cfg, err := s.load(src)
+	switch {
+	case err != nil:
+		return fmt.Errorf("nothing is changed, because the config would not load: %w", err)
+	case value == nil:
+		err = s.secrets.Delete(ctx, name)
+	default:
+		err = s.secrets.Set(ctx, name, *value)
+	}
+	if err != nil {
+		return err
+	}
+	s.judged = reading{} // one that was refused may load now
+	return s.apply(ctx, s.source, cfg)
 }

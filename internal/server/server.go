@@ -13,16 +13,20 @@ import (
 	"sync/atomic"
 	"time"
 
-	"gatehouse/internal/api"
 	"gatehouse/internal/audit"
 	"gatehouse/internal/auth"
+	"gatehouse/internal/breaker"
 	"gatehouse/internal/call"
+	"gatehouse/internal/code/tool"
 	"gatehouse/internal/config"
 	"gatehouse/internal/datadir"
 	"gatehouse/internal/front"
 	"gatehouse/internal/stage/approval"
+	"gatehouse/internal/stage/cache"
+	"gatehouse/internal/stage/limit"
+	"gatehouse/internal/stage/lock"
+	"gatehouse/internal/stage/offload"
 	"gatehouse/internal/stage/policy"
-	"gatehouse/internal/store/sql"
 	"gatehouse/internal/upstream"
 )
 
@@ -45,15 +49,23 @@ type Server struct {
 	judged    reading // the latest config to be applied or refused
 	refused   atomic.Pointer[error]
 
-	masks    call.Masks
-	history  *policy.History
-	desk     *approval.Desk
-	keys     *auth.Keys
-	audit    *audit.Log
-	pool     *upstream.Pool
-	endpoint *front.Endpoint
-	http     *http.Server
-	listener net.Listener
+	masks     call.Masks
+	history   *policy.History
+	desk      *approval.Desk
+	masterKey string
+	secrets   *auth.Secrets
+	board     *breaker.Board
+	limiter   *limit.Limiter
+	locks     lock.Table
+	cache     *cache.Cache
+	results   *offload.Results
+	code      tool.Tool
+	keys      *auth.Keys
+	audit     *audit.Log
+	pool      *upstream.Pool
+	endpoint  *front.Endpoint
+	http      *http.Server
+	listener  net.Listener
 
 	draining atomic.Bool
 	closing  chan struct{}           // closed when draining begins
@@ -68,7 +80,7 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	if s.source, err = config.Read(opts.Config); err != nil {
 		return nil, err
 	}
-	cfg, err := s.load(s.source)
+	cfg, err := s.load(s.source) // to find the data folder, where the secrets are
 	if err != nil {
 		return nil, err
 	}
@@ -78,67 +90,16 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 		}
 	}()
 	s.Dir, s.judged = datadir.Dir(cfg.DataDir), reading{Source: s.source}
+	s.snapshot.Store(&snapshot{config: cfg}) // with no users, until it is applied
 	if err := s.open(ctx); err != nil {
+		return nil, err
+	}
+	if cfg, err = s.load(s.source); err != nil {
 		return nil, err
 	}
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
-	return s, s.apply(ctx, cfg)
-}
-
-func (s *Server) open(ctx context.Context) error {
-	unlock, err := s.Dir.Lock()
-	if err != nil {
-		return err
-	}
-	s.onClose(func() error { unlock(); return nil })
-	records, err := sql.OpenRecords(ctx, s.Dir.Path("gatehouse.db"))
-	if err != nil {
-		return err
-	}
-	s.onClose(records.Close)
-	store := records.Tenant(config.DefaultTenant)
-	if s.keys, err = auth.Open(ctx, store); err != nil {
-		return err
-	}
-	if s.audit, err = audit.Open(ctx, string(s.Dir), &s.masks); err != nil {
-		return err
-	}
-	s.onClose(s.audit.Close)
-
-	var life context.Context
-	life, s.abort = context.WithCancelCause(context.WithoutCancel(ctx))
-	s.endpoint = &front.Endpoint{Life: life, Config: s.Config, Audit: s.audit}
-	if s.pool, err = upstream.Open(ctx, store, &s.masks, s.endpoint.Observe); err != nil {
-		return err
-	}
-	s.onClose(func() error { s.pool.Close(); return nil })
-	if s.history, err = policy.OpenHistory(ctx, store); err != nil {
-		return err
-	}
-	s.desk = &approval.Desk{Store: store, Audit: s.audit, Masks: &s.masks, Config: s.Config, As: s.as, Life: life, Closing: s.closing}
-	go s.desk.Tidy()
-	s.endpoint.Pool, s.endpoint.Path = s.pool, s.path()
-	go s.endpoint.Tidy()
-	s.http = &http.Server{
-		Handler:     &front.Door{Config: s.Config, Identify: s.identify, Ready: s.ready, Audit: s.audit, MCP: s.endpoint, API: s.api()},
-		BaseContext: func(net.Listener) context.Context { return life },
-		ErrorLog:    slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
-		// These end once a request is read, so they do not bound a call.
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: 64 << 10,
-	}
-	return nil
-}
-
-// api builds the API when it is first used, which keeps its reflection out of the start.
-func (s *Server) api() http.Handler {
-	gateway := &api.Gateway{
-		Config: s.Config, ConfigError: s.configError, As: s.as, KeyRevoked: s.endpoint.Recheck,
-		Refresh: s.refresh, Started: time.Now().UTC(),
-		Path: s.endpoint.Path, Pool: s.pool, Keys: s.keys, Audit: s.audit, Desk: s.desk, World: s.history,
-	}
-	handler := sync.OnceValue(func() http.Handler { return api.New(gateway) })
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })
+	return s, s.apply(ctx, s.source, cfg)
 }
 
 func (s *Server) onClose(f func() error) { s.closers = append(s.closers, f) }

@@ -8,10 +8,10 @@ import (
 	"gatehouse/internal/upstream/client"
 )
 
-// builtin is a tool that runs inside the gateway.
-type builtin struct {
-	definition string
-	handler    call.Handler
+// Builtin is a tool that runs inside the gateway. Package config lists its name and its risk.
+type Builtin struct {
+	Definition string
+	Handler    call.Handler
 }
 
 // builtins are a server with no name.
@@ -20,16 +20,17 @@ type builtins struct {
 	handlers map[string]call.Handler
 }
 
-func newBuiltins(tools ...builtin) builtins {
+// Provide sets the built-in tools, before the pool is used.
+func (p *Pool) Provide(tools ...Builtin) {
 	b := builtins{handlers: map[string]call.Handler{}}
 	var listing client.Listing
 	for _, t := range tools {
-		definition := mcp.Raw(t.definition)
+		definition := mcp.Raw(t.Definition)
 		listing.Entries[mcp.Tools] = append(listing.Entries[mcp.Tools], definition)
-		b.handlers[mcp.AsObject(definition).Text("name")] = t.handler
+		b.handlers[mcp.AsObject(definition).Text("name")] = t.Handler
 	}
 	b.catalog = catalog.Build("", &listing)
-	return b
+	p.builtin = b
 }
 
 func (builtins) target(e *catalog.Entry) call.Target {

@@ -17,11 +17,22 @@ func unavailable(c *call.Call, err error) *call.Result {
 	if errors.Is(err, errChanged) {
 		return call.DefinitionRefusal(&c.Target)
 	}
+	if open, ok := errors.AsType[*openError](err); ok && open.manual {
+		return call.Refuse(call.CircuitOpen, "Calls to the server %q are stopped, because too many failed. Nothing was done. "+
+			"Do not try again: tell the user that an admin must run `gatehouse breaker reset %s`.", c.Target.Server, open.name)
+	} else if ok {
+		return call.Refuse(call.CircuitOpen, "Calls to the server %q are paused, because too many failed. Nothing was done.", c.Target.Server).RetryAfter(open.left)
+	}
+	if blocked, ok := errors.AsType[*blockedError](err); ok {
+		res := sandboxRefusal(c, blocked.blocked).Because(err)
+		res.Denial.Message, res.Denial.Unsent = "The server could not start, so nothing was done. "+res.Denial.Message, true
+		return res
+	}
 	why := "is not reachable now"
-	for _, plain := range []error{errStarting, errProcesses, errInstances} {
-		if errors.Is(err, plain) {
-			why = "is not available: " + plain.Error()
-		}
+	if own, ok := errors.AsType[*ownRefusal](err); ok {
+		why = "is not available: " + own.text
+	} else if errors.Is(err, errStarting) {
+		why = "is not available: " + errStarting.Error()
 	}
 	return call.Refuse(call.Unavailable, "The server %q %s. Nothing was done. Try again shortly, or tell the user.", c.Target.Server, why).Because(err)
 }
@@ -29,6 +40,30 @@ func unavailable(c *call.Call, err error) *call.Result {
 // failure says what went wrong. The cause may hold addresses and credentials,
 // so it goes to the audit log and not to the caller.
 func failure(ctx context.Context, c *call.Call, err error) *call.Result {
+	res := describe(ctx, c, err)
+	if res.Denial != nil {
+		res.Denial.Unsent = isUnsent(err)
+	}
+	blocked, wasBlocked := errors.AsType[*blockedError](err)
+	if !wasBlocked || is[connectError](err) {
+		return res
+	}
+	cause := sandboxRefusal(c, blocked.blocked)
+	switch {
+	case res.Error != nil && c.Method == mcp.CallTool: // as a result, so that the model hears of it
+		return &call.Result{Blocked: cause.Denial, Body: mcp.Object{
+			{Name: "content", Value: mcp.Array([]mcp.Raw{mcp.TextContent(res.Error.Message)})}, {Name: "isError", Value: mcp.Raw("true")},
+		}}
+	case res.Error != nil:
+		return res
+	case !isUnsent(err) && !c.Target.Repeatable():
+		cause.Denial.Message += " The call may have taken effect in part."
+	}
+	cause.Denial.Unsent = isUnsent(err)
+	return cause.Because(err)
+}
+
+func describe(ctx context.Context, c *call.Call, err error) *call.Result {
 	server := c.Target.Server
 	unsent := isUnsent(err)
 	advice := "It is safe to try again."

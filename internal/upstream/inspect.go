@@ -4,18 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/sandbox"
 	"gatehouse/internal/upstream/catalog"
 	"gatehouse/internal/upstream/client"
+	"gatehouse/internal/upstream/transport"
 )
 
 // Inspection says what to try on a server that is in no config.
 type Inspection struct {
 	config.Connection
+	Hidden    []string      // from a local server
 	Timeout   time.Duration // for each step
 	Tool      string        // to call, if any
 	Arguments mcp.Raw
@@ -29,6 +34,9 @@ type Report struct {
 	Problems []string  `json:"problems,omitempty"`
 	Result   mcp.Raw   `json:"result,omitzero"`
 	Stderr   []string  `json:"stderr,omitempty"`
+	Blocked  []Blocked `json:"blocked,omitempty"`
+
+	Catalog *catalog.Catalog `json:"-"` // nil unless it was listed
 }
 
 // Step is the handshake, the listing or the call.
@@ -61,8 +69,26 @@ func Inspect(ctx context.Context, in Inspection) *Report {
 		}
 		r.Steps = append(r.Steps, s)
 	}
+	var blocked blockLog
+	var process *sandbox.Process
+	var start transport.Launch
+	if in.URL == "" {
+		dir, err := os.MkdirTemp("", "gatehouse-inspect-")
+		defer func() { _ = os.RemoveAll(dir) }()
+		l := &launch{
+			Host: Host{dir, in.Hidden}, Connection: in.Connection, server: "inspect", denied: blocked.add,
+			log: func(line string) { logs.add("", line, false) }, started: func(p *sandbox.Process) { process = p },
+		}
+		if err == nil {
+			start, err = l.prepare(ctx)
+		}
+		if err != nil {
+			step("install", func(context.Context) (string, error) { return "", err })
+		}
+	}
 	step("handshake", func(ctx context.Context) (_ string, err error) {
 		conn, err = client.Dial(ctx, client.Options{
+			Launch:     start,
 			Connection: in.Connection, Limits: config.DefaultLimits, Private: true,
 			Log: func(line string) { logs.add("", line, false) }, Mask: logs.masks.ForLogs().Text,
 			Changed: func(string) {}, Notify: func(string, mcp.Object) {},
@@ -79,7 +105,7 @@ func Inspect(ctx context.Context, in Inspection) *Report {
 			return "", err
 		}
 		cat = catalog.Build("", listing)
-		r.Problems = cat.Problems
+		r.Problems, r.Catalog = cat.Problems, cat
 		for _, e := range cat.Entries[mcp.Tools] {
 			r.Tools = append(r.Tools, e.Append(nil, false, true))
 		}
@@ -95,6 +121,12 @@ func Inspect(ctx context.Context, in Inspection) *Report {
 	for _, line := range logs.after(0) {
 		r.Stderr = append(r.Stderr, line.Text)
 	}
+	if process != nil && r.Failed != "" {
+		for _, d := range process.Diagnose(strings.Join(append(r.Stderr, string(r.Result)), "\n")) {
+			blocked.add(d)
+		}
+	}
+	r.Blocked = blocked.since(time.Time{})
 	return r
 }
 

@@ -44,15 +44,15 @@ func (sl *slot) keepListing(ctx context.Context) {
 	}
 }
 
-func (sl *slot) list(ctx context.Context) error {
-	s := sl.server
+func (sl *slot) list(life context.Context) error {
+	s := sl.endpoint
 	s.mu.Lock()
 	announced := sl.announced
 	sl.announced = map[string]bool{}
 	previous, base := sl.catalog, s.base
 	s.mu.Unlock()
 
-	ctx, cancel := s.withStartTimeout(ctx)
+	ctx, cancel := s.withStartTimeout(life)
 	defer cancel()
 	listing, err := sl.conn.List(ctx, sl.publishEarly)
 	if err != nil {
@@ -60,7 +60,11 @@ func (sl *slot) list(ctx context.Context) error {
 		defer s.mu.Unlock()
 		if sl.listErr = err; !isClosed(sl.retired) {
 			sl.log("could not list: " + err.Error())
-			s.setFailure(err)
+			s.setDown(err)
+			// What comes back may be another program, so a connection that holds nobody's state is made anew.
+			if s.remote && isLost(life, err) && len(sl.users) == 0 && isClosed(sl.listed) {
+				sl.retire()
+			}
 		}
 		return err
 	}
@@ -94,19 +98,19 @@ func (sl *slot) catalogOf(listing *client.Listing, known ...*catalog.Catalog) *c
 			return c
 		}
 	}
-	c := catalog.Build(sl.server.name, listing)
+	c := catalog.Build(sl.endpoint.name, listing)
 	for _, problem := range c.Problems {
 		sl.log(problem)
 	}
 	if len(c.Problems) > 0 && sl.owner == (owner{}) {
-		slog.Warn("not all that a server lists is served", "server", sl.server.name, "problems", len(c.Problems), "first", sl.server.pool.masks.Cause(c.Problems[0]))
+		slog.Warn("not all that a server lists is served", "server", sl.endpoint.name, "problems", len(c.Problems), "first", sl.endpoint.pool.masks.Cause(c.Problems[0]))
 	}
 	return c
 }
 
 // publish makes c the slot's catalog, and everyone's if it holds nobody's state.
 func (sl *slot) publish(c *catalog.Catalog) {
-	s := sl.server
+	s := sl.endpoint
 	s.cover(c)
 	defer sl.knowTools(c)
 	s.mu.Lock()
@@ -119,12 +123,13 @@ func (sl *slot) publish(c *catalog.Catalog) {
 	s.mu.Unlock()
 	if isNew {
 		s.remember(c)
+		s.service.Load().warnOfUnmatched()
 	}
 }
 
 // publishEarly serves the tools of a new server whose other lists are slow.
 func (sl *slot) publishEarly(tools *client.Listing) {
-	s := sl.server
+	s := sl.endpoint
 	if isClosed(sl.toolsKnown) {
 		return
 	}

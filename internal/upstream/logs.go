@@ -48,6 +48,12 @@ func (r *logRing) add(user, text string, own bool) {
 	r.total++
 }
 
+func (r *logRing) count() int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.total
+}
+
 // Logs returns the kept lines of a server that are numbered above after.
 func (p *Pool) Logs(server string, after int64) (lines []LogLine, ok bool) {
 	s := p.current.Load().byName[server]

@@ -37,15 +37,15 @@ func (p *pins) load(ctx context.Context, store *sql.Tenant) error {
 	return err
 }
 
-// cover sets the server's overlay from its settings and its pins. If it has no
-// pins yet, they are taken from the catalog, which may be nil.
-func (s *server) cover(first *catalog.Catalog) {
+// cover sets the server's overlay from its settings and its pins. If its
+// version has none yet, they are taken from the catalog, which may be nil.
+func (s *endpoint) cover(first *catalog.Catalog) {
 	p := s.pool
 	p.pins.mu.Lock()
 	defer p.pins.mu.Unlock()
-	settings := s.settings.Load()
-	if settings.Pin && p.pins.byServer[s.name] == nil && first != nil && len(first.Entries[mcp.Tools]) > 0 {
-		p.pins.byServer[s.name] = first.Pin()
+	settings := s.service.Load()
+	if pinned := p.pins.byServer[s.name]; settings.Pin && first != nil && pinned.Lacks(s.version, first) {
+		p.pins.byServer[s.name] = pinned.Meeting(s.version, first)
 		if err := p.store.PutPins(context.WithoutCancel(s.life), s.name, mcp.Marshal(p.pins.byServer[s.name])); err != nil {
 			slog.Warn("could not store a server's pins, so they last only until a restart", "server", s.name, "error", err)
 		}
@@ -63,24 +63,23 @@ func (s *server) cover(first *catalog.Catalog) {
 }
 
 // changes lists how what the server shows anyone now departs from its pins.
-func (s *server) changes() (changes []catalog.Change) {
-	pinned := s.overlay.Load().Pins
-	s.mu.Lock()
-	catalogs := []*catalog.Catalog{s.base}
-	for _, sl := range s.slots {
-		if !slices.Contains(catalogs, sl.catalog) {
-			catalogs = append(catalogs, sl.catalog)
+func (sv *service) changes() (changes []catalog.Change) {
+	for s := range sv.endpoints {
+		s.mu.Lock()
+		catalogs := map[*catalog.Catalog]bool{s.base: true}
+		for _, sl := range s.slots {
+			catalogs[sl.catalog] = true
 		}
-	}
-	s.mu.Unlock()
-	for _, c := range catalogs {
-		if c != nil && pinned != nil {
-			changes = append(changes, c.Changes(pinned)...)
+		s.mu.Unlock()
+		for c := range catalogs {
+			if pinned := s.overlay.Load().Pins; c != nil && pinned != nil {
+				changes = append(changes, c.Changes(pinned)...)
+			}
 		}
 	}
 	slices.SortFunc(changes, func(a, b catalog.Change) int { return cmp.Or(cmp.Compare(a.Tool, b.Tool), cmp.Compare(a.ID, b.ID)) })
 	for i := range changes {
-		changes[i].Diff = s.pool.masks.ForClients().Text(changes[i].Diff)
+		changes[i].Diff = sv.pool.masks.ForClients().Text(changes[i].Diff)
 	}
 	return slices.CompactFunc(changes, func(a, b catalog.Change) bool { return a.ID == b.ID })
 }
@@ -101,6 +100,11 @@ func (p *Pool) Accept(ctx context.Context, changes []catalog.Change) error {
 		byServer[change.Server] = append(byServer[change.Server], change)
 	}
 	defer p.observe(Event{})
+	defer func() {
+		for s := range p.current.Load().endpoints {
+			s.cover(nil)
+		}
+	}()
 	for name, changes := range byServer {
 		p.pins.mu.Lock()
 		next := p.pins.byServer[name].Accepting(changes)
@@ -111,9 +115,6 @@ func (p *Pool) Accept(ctx context.Context, changes []catalog.Change) error {
 		p.pins.mu.Unlock()
 		if err != nil {
 			return fmt.Errorf("store pins: %w", err)
-		}
-		if s := p.current.Load().byName[name]; s != nil {
-			s.cover(nil)
 		}
 	}
 	return nil
@@ -127,7 +128,7 @@ var errChanged = errors.New("the tool's definition is not the pinned one")
 // checkPin holds a call to what this very connection lists. A process that has
 // just started may be a newer program than the one that the call was judged by.
 func (sl *slot) checkPin(ctx context.Context, c *call.Call) error {
-	overlay := sl.server.overlay.Load()
+	overlay := sl.endpoint.overlay.Load()
 	if overlay.Pins == nil || c.Method != mcp.CallTool {
 		return nil
 	}

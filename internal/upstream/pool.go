@@ -5,30 +5,33 @@ package upstream
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"gatehouse/internal/audit"
+	"gatehouse/internal/breaker"
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/store/sql"
-	"gatehouse/internal/upstream/catalog"
 )
 
 // Pool is one tenant's servers.
 type Pool struct {
+	tenant  string
 	store   *sql.Tenant
+	masks   *call.Masks
+	board   *breaker.Board
+	audit   *audit.Log
 	observe func(Event)
 	builtin builtins
-	masks   *call.Masks
 	pins    pins
 	uses    uses
 	links   links
 	opened  time.Time
 
-	current    atomic.Pointer[serverSet]
+	current    atomic.Pointer[serviceSet]
 	remembered map[string]sql.Catalog // until the first Configure
 	processes  atomic.Int64
 
@@ -37,10 +40,32 @@ type Pool struct {
 	workers sync.WaitGroup
 }
 
-type serverSet struct {
-	limits config.Limits
-	byName map[string]*server
-	sorted []*server
+// Options are what a Pool works with.
+type Options struct {
+	Tenant  string
+	Store   *sql.Tenant
+	Masks   *call.Masks
+	Board   *breaker.Board
+	Audit   *audit.Log
+	Observe func(Event) // must not block
+}
+
+type serviceSet struct {
+	config *config.Config
+	host   Host
+	byName map[string]*service
+	sorted []*service
+}
+
+// endpoints yields those of every service.
+func (set *serviceSet) endpoints(yield func(*endpoint) bool) {
+	for _, sv := range set.sorted {
+		for s := range sv.endpoints {
+			if !yield(s) {
+				return
+			}
+		}
+	}
 }
 
 // Event is news for clients that keep a stream open.
@@ -56,9 +81,13 @@ type Event struct {
 	Params mcp.Object
 }
 
-// Open makes a pool with no servers. Observe must not block.
-func Open(ctx context.Context, store *sql.Tenant, masks *call.Masks, observe func(Event)) (*Pool, error) {
-	p := &Pool{store: store, masks: masks, observe: observe, opened: time.Now(), remembered: map[string]sql.Catalog{}}
+// Open makes a pool with no servers.
+func Open(ctx context.Context, o Options) (*Pool, error) {
+	store := o.Store
+	p := &Pool{
+		tenant: o.Tenant, store: store, masks: o.Masks, board: o.Board, audit: o.Audit, observe: o.Observe,
+		opened: time.Now(), remembered: map[string]sql.Catalog{},
+	}
 	catalogs, err := store.Catalogs(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("load catalogs: %w", err)
@@ -72,63 +101,37 @@ func Open(ctx context.Context, store *sql.Tenant, masks *call.Masks, observe fun
 	if err := p.pins.load(ctx, store); err != nil {
 		return nil, fmt.Errorf("load pins: %w", err)
 	}
-	p.builtin = newBuiltins(p.statusTool())
 	p.life, p.end = context.WithCancel(context.WithoutCancel(ctx))
-	p.current.Store(&serverSet{})
+	p.current.Store(&serviceSet{})
 	return p, nil
 }
 
 // Configure switches to a new config. A server whose connection settings are
 // the same keeps its processes and sessions. Any other finishes its calls first.
 // It must not be called concurrently.
-func (p *Pool) Configure(cfg *config.Config) {
+func (p *Pool) Configure(cfg *config.Config, host Host) {
 	old := p.current.Load()
-	next := &serverSet{limits: cfg.Limits, byName: map[string]*server{}}
+	next := &serviceSet{config: cfg, host: host, byName: map[string]*service{}}
 	for _, settings := range cfg.Servers {
-		s := old.byName[settings.Name]
-		if id := fingerprint(settings, cfg.Limits); s == nil || s.fingerprint != id {
-			s = p.newServer(settings, id, s)
-		}
-		s.settings.Store(settings)
-		s.cover(s.listedFor(nil))
-		next.byName[s.name], next.sorted = s, append(next.sorted, s)
+		sv := p.newService(cfg, settings, old.byName[settings.Name])
+		next.byName[sv.Name], next.sorted = sv, append(next.sorted, sv)
+		sv.warnOfUnmatched()
 	}
 	p.current.Store(next)
 	p.remembered = nil
-	for _, s := range next.sorted {
-		if old.byName[s.name] != s {
+	left := map[*endpoint]bool{}
+	for s := range old.endpoints {
+		left[s] = true
+	}
+	for s := range next.endpoints {
+		if !left[s] {
 			p.workers.Go(s.keepListed)
 		}
+		delete(left, s)
 	}
-	for _, s := range old.sorted {
-		if next.byName[s.name] != s {
-			s.retire()
-		}
+	for s := range left {
+		s.retire()
 	}
-}
-
-// newServer starts from what its predecessor, or an earlier run, last listed.
-func (p *Pool) newServer(settings *config.Server, fingerprint string, predecessor *server) *server {
-	s := &server{
-		pool: p, name: settings.Name, fingerprint: fingerprint, connection: settings.Connection, logs: &logRing{masks: p.masks},
-		slots: map[owner]*slot{}, settled: make(chan struct{}), tried: make(chan struct{}), relist: make(chan struct{}, 1),
-	}
-	s.life, s.end = context.WithCancel(p.life)
-	saved, known := p.remembered[s.name]
-	switch {
-	case predecessor != nil:
-		s.base, s.logs = predecessor.listedFor(nil), predecessor.logs
-	case known && len(saved.Body) > 0:
-		var err error
-		if s.base, err = catalog.Decode(s.name, saved.Body); err != nil {
-			slog.Warn("a remembered catalog is unreadable", "server", s.name, "error", err)
-		}
-	}
-	if saved.Fingerprint == fingerprint {
-		s.current = s.base != nil
-		s.settle()
-	}
-	return s
 }
 
 // FirstListing is how long after the gateway's start a list may wait for a
@@ -144,7 +147,7 @@ func (p *Pool) WaitListed(ctx context.Context, within time.Duration, only func(s
 		return true
 	}
 	limit := time.After(time.Until(p.opened.Add(within)))
-	for _, s := range p.current.Load().sorted {
+	for s := range p.current.Load().endpoints {
 		if !only(s.name) || s.isSettled() {
 			continue
 		}
@@ -159,9 +162,32 @@ func (p *Pool) WaitListed(ctx context.Context, within time.Duration, only func(s
 	return true
 }
 
+// Await is WaitListed for a list that a caller has asked for. It also gives
+// the caller's folder to servers that cannot be listed without one.
+func (p *Pool) Await(ctx context.Context, c *call.Caller, scope string) {
+	concerns := func(server string) bool { return (scope == "" || scope == server) && c.Sees(server) }
+	p.WaitListed(ctx, FirstListing, concerns)
+	limit := time.Now().Add(FirstListing)
+	for s := range p.current.Load().endpoints {
+		if !s.perFolder || !concerns(s.name) {
+			continue
+		}
+		s.mu.Lock()
+		trying, tried := s.takeSample(c), s.tried
+		s.mu.Unlock()
+		if trying {
+			select {
+			case <-tried:
+			case <-time.After(time.Until(limit)):
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
 // Relist lists every server again, in the background.
 func (p *Pool) Relist() {
-	for _, s := range p.current.Load().sorted {
+	for s := range p.current.Load().endpoints {
 		s.mu.Lock()
 		s.listAgain()
 		s.mu.Unlock()
@@ -170,10 +196,12 @@ func (p *Pool) Relist() {
 
 // EndInstance stops what was started for a client window that has closed.
 func (p *Pool) EndInstance(c *call.Caller) {
-	for _, s := range p.current.Load().sorted {
+	for s := range p.current.Load().endpoints {
 		s.mu.Lock()
-		if sl := s.slots[owner{c.User, c.Instance}]; sl != nil && c.Instance != "" {
-			sl.retire()
+		if o := s.ownerOf(c); o.instance != "" {
+			if delete(s.crashed, o); s.slots[o] != nil {
+				s.slots[o].retire()
+			}
 		}
 		s.mu.Unlock()
 	}
@@ -182,7 +210,7 @@ func (p *Pool) EndInstance(c *call.Caller) {
 // Close ends every connection and process.
 func (p *Pool) Close() {
 	p.end()
-	for _, s := range p.current.Load().sorted {
+	for s := range p.current.Load().endpoints {
 		s.retire()
 	}
 	p.workers.Wait()

@@ -19,12 +19,13 @@ func (p *Pool) Resolve(next call.Handler) call.Handler {
 		if !c.Target.Exists { // the front may have needed it already
 			c.Target = p.Lookup(c)
 		}
-		if s := p.current.Load().byName[c.Target.Server]; s != nil && (!c.Target.Exists || !s.isSettled()) && c.Caller.Grants.Reaches(c.Target.Kind, s.name) {
-			if listed := s.doubt(); listed != nil {
+		if sv := p.current.Load().byName[c.Target.Server]; sv != nil && !c.Target.Exists && c.Caller.Grants.Reaches(c.Target.Kind, sv.Name) {
+			s, _ := sv.front(c.Caller)
+			if listed := s.doubt(c.Caller); listed != nil {
 				select {
 				case <-listed:
 				case <-s.life.Done():
-				case <-time.After(s.settings.Load().Timeout):
+				case <-time.After(sv.Timeout):
 				case <-ctx.Done():
 				}
 				c.Target = p.Lookup(c)
@@ -49,61 +50,55 @@ func (p *Pool) Lookup(c *call.Call) call.Target {
 	} else if e := p.builtin.catalog.Named(kind, name); e != nil {
 		return p.builtin.target(e)
 	}
-	s := set.byName[t.Server]
-	if s == nil {
+	sv := set.byName[t.Server]
+	if sv == nil {
 		return t
 	}
-	cat := s.catalogFor(c.Caller)
+	_, cat := sv.front(c.Caller)
 	if cat == nil {
 		return t
 	}
 	e := cat.Named(kind, t.Name)
+	if e == nil && c.Scope != "" && kind == mcp.Tools && name == config.ReadResult {
+		return p.builtin.target(p.builtin.catalog.Named(kind, name))
+	}
 	if e == nil && c.Scope == "" {
 		e = cat.Public(kind, name)
 	}
 	if e == nil {
 		return t
 	}
-	return s.target(e)
-}
-
-func (s *server) target(e *catalog.Entry) call.Target {
-	t, settings := e.Target, s.settings.Load()
-	t.Behavior = config.Behavior{Risk: config.RiskRead, Timeout: settings.Timeout, Labels: settings.Labels}
-	if t.Kind == mcp.Tools {
-		t.Behavior = settings.Behavior(t.Name, e.ReadOnly, e.Idempotent)
-	}
-	return t
+	return sv.target(e, c.Caller)
 }
 
 // lookupURI finds the owner of a resource. URIs carry no prefix, so each server
 // is weighed by its claim. One that named the URI to this user beats a
 // template, and breaks a tie, but cannot take what only another server lists.
-func (p *Pool) lookupURI(set *serverSet, c *call.Call, kind mcp.Kind, uri string) call.Target {
+func (p *Pool) lookupURI(set *serviceSet, c *call.Call, kind mcp.Kind, uri string) call.Target {
 	best := call.Target{Kind: kind, Server: c.Scope, Name: uri, Full: uri}
 	namedBy := p.links.server(c.Caller.User, uri)
 	type offer struct {
-		*server
+		*service
 		listed *catalog.Catalog
 	}
 	var offering []offer
 	granted := 0
 	for _, s := range set.sorted {
-		if c.Scope != "" && c.Scope != s.name {
+		if c.Scope != "" && c.Scope != s.Name {
 			continue
 		}
-		if cat := s.catalogFor(c.Caller); cat != nil && mcp.AsObject(cat.Capabilities).Has("resources") {
+		if _, cat := s.front(c.Caller); cat != nil && mcp.AsObject(cat.Capabilities).Has("resources") {
 			offering = append(offering, offer{s, cat})
-			if c.Caller.Grants.Reaches(kind, s.name) {
+			if c.Caller.Grants.Reaches(kind, s.Name) {
 				granted++
 			}
 		}
 	}
 	bestScore := int64(0)
 	for _, s := range offering {
-		t := s.target(&catalog.Entry{Target: call.Target{Kind: kind, Server: s.name, Name: uri, Full: uri, Exists: true}})
+		t := s.target(&catalog.Entry{Target: call.Target{Kind: kind, Server: s.Name, Name: uri, Full: uri, Exists: true}}, c.Caller)
 		score := int64(s.listed.Claim(uri))
-		if s.name == namedBy {
+		if s.Name == namedBy {
 			score += catalog.ClaimListed / 2
 		}
 		allowed := c.Caller.Grants.Decide(&t).Allowed

@@ -50,13 +50,13 @@ func (sl *slot) noteUse(ctx context.Context, c *call.Caller) {
 	if sl.conn.Stateless() {
 		return
 	}
-	s := sl.server
+	s := sl.endpoint
 	s.mu.Lock()
 	if _, seen := sl.users[c.User]; seen {
 		s.mu.Unlock()
 		return
 	}
-	use := sql.Use{Server: s.name, User: c.User, Instance: sl.owner.instance}
+	use := sql.Use{Server: s.name, User: c.User, Instance: sl.owner.instance + sl.owner.workspace}
 	known, pruned := s.pool.uses.add(use)
 	sl.users[c.User] = known
 	s.mu.Unlock()
@@ -76,12 +76,12 @@ func (sl *slot) noteRestart(c *call.Call, res *call.Result) {
 	if sl.conn.Stateless() {
 		return
 	}
-	sl.server.mu.Lock()
+	sl.endpoint.mu.Lock()
 	due := sl.users[c.Caller.User]
 	if due {
 		sl.users[c.Caller.User] = false
 	}
-	sl.server.mu.Unlock()
+	sl.endpoint.mu.Unlock()
 	if !due {
 		return
 	}

@@ -1,8 +1,12 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"net/http"
+	"slices"
+	"time"
 
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
@@ -13,25 +17,34 @@ import (
 // Handle is the end of the call path: it takes a call to its server.
 func (p *Pool) Handle(ctx context.Context, c *call.Call) *call.Result {
 	t := &c.Target
-	switch s := p.current.Load().byName[t.Server]; {
-	case !t.Exists && s != nil && s.catalogFor(c.Caller) == nil:
-		return unavailable(c, s.lastFailure())
-	case !t.Exists:
+	sv := p.current.Load().byName[t.Server]
+	if !t.Exists {
+		if sv != nil {
+			if s, listed := sv.front(c.Caller); listed == nil {
+				return s.unlisted(c)
+			}
+		}
 		return call.Hide(call.NotFound)
+	}
+	switch {
 	case t.Server == "":
 		return p.builtin.handlers[t.Name](ctx, c)
 	case c.Method == mcp.Subscribe:
 		return p.subscribe(ctx, c)
+	case sv == nil || len(sv.versions) == 1:
+		return p.send(ctx, c)
 	}
+	v, start := sv.versionFor(c.Caller), time.Now()
+	res := p.send(ctx, c)
+	if ctx.Err() == nil {
+		v.note(ctx, res, time.Since(start))
+	}
+	return res
+}
+
+func (p *Pool) send(ctx context.Context, c *call.Call) *call.Result {
 	res := new(call.Result)
-	err := p.attempt(ctx, c, res)
-	if first := err; worthAnotherTry(ctx, c, first) {
-		// The caller must not hear that nothing was done if the first try went out.
-		if err = p.attempt(ctx, c, res); isUnsent(err) && !isUnsent(first) {
-			err = first
-		}
-	}
-	if err != nil {
+	if err := p.route(ctx, c, func(s *endpoint) error { return s.attempt(ctx, c, res) }); err != nil {
 		return failure(ctx, c, err)
 	}
 	p.links.note(c, res.Body)
@@ -43,27 +56,69 @@ type connectError struct{ error }
 
 func (e connectError) Unwrap() error { return e.error }
 
-func (p *Pool) lease(ctx context.Context, c *call.Call) (*slot, error) {
-	for {
-		s := p.current.Load().byName[c.Target.Server]
-		if s == nil {
-			return nil, connectError{errors.New("the server was removed from the config")}
+var errRemoved = connectError{errors.New("the server was removed from the config")}
+
+// route is the one place that lets a call be sent again. That takes a call
+// that was not sent, or that can do no harm twice. Each endpoint gets one try,
+// and the last a second if a fresh connection may be the cure.
+func (p *Pool) route(ctx context.Context, c *call.Call, attempt func(*endpoint) error) (failed error) {
+	var tried []*endpoint
+	for again := true; ; {
+		sv := p.current.Load().byName[c.Target.Server]
+		if sv == nil {
+			return worse(failed, errRemoved)
 		}
-		sl, err := s.lease(ctx, c)
-		if errors.Is(err, errReplaced) && p.life.Err() == nil {
+		s, circuit, err := sv.versionFor(c.Caller).admit(c.Caller, tried)
+		if s == nil && again && curable(ctx, failed) {
+			again, tried = false, tried[:len(tried)-1]
 			continue
 		}
-		if err != nil {
-			return nil, connectError{err}
+		if s == nil {
+			return cmp.Or[error](failed, err)
 		}
-		return sl, nil
+		err = attempt(s)
+		circuit.note(ctx, isFault(ctx, err))
+		switch {
+		case err == nil:
+			return nil
+		case errors.Is(err, errReplaced) && p.life.Err() == nil:
+			continue
+		}
+		if failed, tried = worse(failed, err), append(tried, s); !isFault(ctx, err) || is[*killedError](err) || !isUnsent(err) && !c.Target.Repeatable() {
+			return failed
+		}
 	}
 }
 
-func (p *Pool) attempt(ctx context.Context, c *call.Call, res *call.Result) error {
-	sl, err := p.lease(ctx, c)
+// worse keeps the caller from hearing that nothing was done if an earlier try went out.
+func worse(earlier, later error) error {
+	if earlier != nil && isUnsent(later) && !isUnsent(earlier) {
+		return earlier
+	}
+	return later
+}
+
+// admit returns the best endpoint that has not been tried and whose breaker lets the call through.
+func (v *version) admit(c *call.Caller, tried []*endpoint) (_ *endpoint, _ *circuit, refusal error) {
+	for _, s := range v.order(c, len(tried) == 0) {
+		if slices.Contains(tried, s) {
+			continue
+		}
+		circuit := s.circuitFor(c)
+		open := circuit.admit()
+		if open == nil {
+			return s, circuit, nil
+		}
+		refusal = cmp.Or[error](refusal, connectError{open})
+	}
+	return nil, nil, refusal
+}
+
+func (s *endpoint) attempt(ctx context.Context, c *call.Call, res *call.Result) error {
+	start := time.Now()
+	sl, err := s.lease(ctx, c)
 	if err != nil {
-		return err
+		return connectError{err}
 	}
 	if err := sl.checkPin(ctx, c); err != nil {
 		sl.release(nil)
@@ -78,11 +133,17 @@ func (p *Pool) attempt(ctx context.Context, c *call.Call, res *call.Result) erro
 	if err == nil && c.Method == mcp.CallTool {
 		sl.noteRestart(c, res)
 	}
+	if errors.Is(err, client.ErrTimeout) {
+		sl.timedOut.Store(true)
+	}
 	// A status may concern only this call. Listings show whether it concerns all.
 	if err == nil || isLost(ctx, err) && !is[*transport.StatusError](err) {
 		sl.release(&err)
 	} else {
 		sl.release(nil)
+	}
+	if !s.remote && ctx.Err() == nil && (err != nil || res.Failed()) {
+		return sl.blame(c, start, res, err)
 	}
 	return err
 }
@@ -94,18 +155,29 @@ func isLost(ctx context.Context, err error) bool {
 		!errors.Is(err, client.ErrTimeout) && !errors.Is(err, client.ErrUnanswered) && !errors.Is(err, client.ErrTaskCancelled)
 }
 
+// isFault reports whether the endpoint is to blame, so that another might do better.
+func isFault(ctx context.Context, err error) bool {
+	if err == nil || is[*ownRefusal](err) || errors.Is(err, errReplaced) || errors.Is(err, errChanged) {
+		return false
+	}
+	if status, ok := errors.AsType[*transport.StatusError](err); ok && !is[connectError](err) {
+		return !slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, status.Code)
+	}
+	return isLost(ctx, err) || ctx.Err() == nil && errors.Is(err, client.ErrTimeout)
+}
+
+// curable reports whether the same endpoint may do better at once: after a
+// lost connection, or a proxy's word that it had none.
+func curable(ctx context.Context, err error) bool {
+	if status, ok := errors.AsType[*transport.StatusError](err); ok {
+		return !is[connectError](err) && status.Code >= http.StatusBadGateway && status.Code <= http.StatusGatewayTimeout && status.Header.Get("Retry-After") == ""
+	}
+	return err != nil && isLost(ctx, err) && !is[connectError](err)
+}
+
 func isUnsent(err error) bool { return is[connectError](err) || errors.Is(err, transport.ErrNotSent) }
 
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok
-}
-
-// worthAnotherTry is the one place that lets a call be sent again. A fresh
-// connection often cures a lost one, but not a server that answered by status.
-func worthAnotherTry(ctx context.Context, c *call.Call, err error) bool {
-	if err == nil || !isLost(ctx, err) || is[connectError](err) || is[*transport.StatusError](err) {
-		return false
-	}
-	return errors.Is(err, transport.ErrNotSent) || c.Target.Repeatable()
 }

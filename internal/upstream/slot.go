@@ -11,6 +11,7 @@ import (
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/sandbox"
 	"gatehouse/internal/upstream/catalog"
 	"gatehouse/internal/upstream/client"
 )
@@ -18,8 +19,15 @@ import (
 // slot is one owner's connection to a server, from before it is dialed until
 // it has closed.
 type slot struct {
-	server *server
-	owner  owner
+	endpoint   *endpoint
+	owner      owner
+	extensions mcp.Object
+	crashes    int // of its predecessors, in a row
+	born       time.Time
+	firstLine  int64 // of the log, before it started
+	process    atomic.Pointer[sandbox.Process]
+	blocked    blockLog
+	timedOut   atomic.Bool // a call has, since the last heartbeat that was answered
 
 	ready chan struct{} // closed once conn or err is set
 	conn  *client.Conn
@@ -33,32 +41,29 @@ type slot struct {
 	retired    chan struct{} // closed when it takes no more calls
 	drained    chan struct{} // closed when the last of them has ended
 
-	// Guarded by server.mu.
+	// Guarded by endpoint.mu.
 	leases    int
 	lastUsed  time.Time
+	lastCall  time.Time // by a caller, on it or on a predecessor that crashed
 	catalog   *catalog.Catalog
 	listErr   error
 	announced map[string]bool // the list_changed notifications since the last listing
 	users     map[string]bool // who has used it, and whether they are yet to hear that its state is new
 }
 
-const (
-	// maxInstances bounds the windows of one user that each have a connection to one server.
-	maxInstances = 32
-	// restartPause keeps a command that cannot start from being run for every call.
-	restartPause = time.Second
-)
+// maxInstances bounds the windows and folders of one user that each have a connection to one server.
+const maxInstances = 32
 
 var (
 	errReplaced  = errors.New("another connection has taken its place")
 	errStarting  = errors.New("it is still starting")
-	errProcesses = errors.New("the gateway runs as many server processes as limits.processes allows")
-	errInstances = fmt.Errorf("this user has %d client windows busy with it", maxInstances)
+	errProcesses = &ownRefusal{"the gateway runs as many server processes as limits.processes allows"}
+	errInstances = &ownRefusal{fmt.Sprintf("this user has %d client windows busy with it", maxInstances)}
 )
 
 // lease returns the caller's connection, starting it if need be, and keeps it
 // open until release. A nil call stands for the gateway itself.
-func (s *server) lease(ctx context.Context, c *call.Call) (*slot, error) {
+func (s *endpoint) lease(ctx context.Context, c *call.Call) (*slot, error) {
 	sl, err := s.reserve(c)
 	if err != nil {
 		return nil, err
@@ -66,7 +71,7 @@ func (s *server) lease(ctx context.Context, c *call.Call) (*slot, error) {
 	if !isClosed(sl.ready) {
 		var limit <-chan time.Time
 		if c != nil {
-			limit = time.After(s.settings.Load().Timeout)
+			limit = time.After(s.service.Load().Timeout)
 		}
 		select {
 		case <-sl.ready:
@@ -81,10 +86,9 @@ func (s *server) lease(ctx context.Context, c *call.Call) (*slot, error) {
 	}
 	// Only the handshake shows whether a connection can be shared: a server
 	// that had no sessions may have come back with them.
-	if err == nil && c != nil && sl.owner == (owner{}) && !sl.conn.Stateless() && s.settings.Load().Share != config.ShareTenant {
-		s.mu.Lock()
-		s.stateless, err = false, errReplaced
-		s.mu.Unlock()
+	if err == nil && c != nil && sl.owner == (owner{}) && !sl.conn.Stateless() && s.configured.Share != config.ShareTenant {
+		s.stateless.Store(false)
+		err = errReplaced
 	}
 	if err != nil {
 		sl.release(nil)
@@ -93,7 +97,7 @@ func (s *server) lease(ctx context.Context, c *call.Call) (*slot, error) {
 	return sl, nil
 }
 
-func (s *server) reserve(c *call.Call) (*slot, error) {
+func (s *endpoint) reserve(c *call.Call) (*slot, error) {
 	var caller *call.Caller
 	if c != nil {
 		caller = c.Caller
@@ -106,33 +110,55 @@ func (s *server) reserve(c *call.Call) (*slot, error) {
 	o := s.ownerOf(caller)
 	sl := s.slots[o]
 	if sl != nil && isClosed(sl.ready) && sl.err == nil && sl.conn.Err() != nil {
-		sl.retire()
+		sl.end(true)
 		sl = nil
 	}
 	if sl == nil {
-		if err := s.makeRoom(o); err != nil {
+		var err error
+		if sl, err = s.newSlot(o, c); err != nil {
 			return nil, err
 		}
-		sl = &slot{
-			server: s, owner: o, users: map[string]bool{}, announced: map[string]bool{}, changed: make(chan struct{}, 1),
-			toolsKnown: make(chan struct{}),
-			ready:      make(chan struct{}), listed: make(chan struct{}), retired: make(chan struct{}), drained: make(chan struct{}),
-		}
-		s.slots[o] = sl
-		options := sl.options(c)
-		s.pool.workers.Go(func() { sl.run(options) })
 	}
-	sl.leases++
+	if sl.leases++; c != nil {
+		sl.lastCall = time.Now()
+	}
+	return sl, nil
+}
+
+// newSlot starts a connection. It needs s.mu.
+func (s *endpoint) newSlot(o owner, first *call.Call) (_ *slot, err error) {
+	set, folder := s.pool.current.Load(), s.sample
+	if o.workspace != "" {
+		if folder, err = checkWorkspace(o.workspace, set.config.Workspaces); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.makeRoom(o); err != nil {
+		return nil, err
+	}
+	sl := &slot{
+		endpoint: s, owner: o, users: map[string]bool{}, announced: map[string]bool{}, changed: make(chan struct{}, 1), firstLine: s.logs.count(),
+		toolsKnown: make(chan struct{}), ready: make(chan struct{}), listed: make(chan struct{}), retired: make(chan struct{}), drained: make(chan struct{}),
+	}
+	if before := s.crashed[o]; before != nil {
+		delete(s.crashed, o)
+		if sl.lastCall = before.lastCall; time.Since(before.born) < steadyAfter || before.err != nil {
+			sl.crashes = before.crashes + 1
+		}
+	}
+	s.slots[o], sl.born = sl, time.Now()
+	options, l := sl.options(first), sl.launch(set.host, first != nil)
+	s.pool.workers.Go(func() { sl.run(options, l, folder) })
 	return sl, nil
 }
 
 // makeRoom keeps within the limits, at the cost of the same user's longest
 // idle window and never of someone else's. It needs s.mu.
-func (s *server) makeRoom(o owner) error {
+func (s *endpoint) makeRoom(o owner) error {
 	var idlest *slot
 	windows := 0
 	for _, sl := range s.slots {
-		if sl.owner.user == o.user && sl.owner.instance != "" {
+		if sl.owner.user == o.user && sl.owner.instance+sl.owner.workspace != "" {
 			windows++
 			if sl.leases == 0 && (idlest == nil || sl.lastUsed.Before(idlest.lastUsed)) {
 				idlest = sl
@@ -143,7 +169,7 @@ func (s *server) makeRoom(o owner) error {
 	if windows >= maxInstances {
 		full = errInstances
 	}
-	if s.countProcess(1) > s.pool.current.Load().limits.Processes {
+	if s.countProcess(1) > s.pool.current.Load().config.Limits.Processes {
 		full = errProcesses
 	}
 	if full != nil && idlest == nil {
@@ -156,8 +182,8 @@ func (s *server) makeRoom(o owner) error {
 	return nil
 }
 
-func (s *server) countProcess(delta int64) int {
-	if s.settings.Load().URL != "" {
+func (s *endpoint) countProcess(delta int64) int {
+	if s.remote {
 		return 0
 	}
 	return int(s.pool.processes.Add(delta))
@@ -165,10 +191,10 @@ func (s *server) countProcess(delta int64) int {
 
 // release ends a lease. A non-nil health says whether the server could be reached.
 func (sl *slot) release(health *error) {
-	sl.server.mu.Lock()
-	defer sl.server.mu.Unlock()
+	sl.endpoint.mu.Lock()
+	defer sl.endpoint.mu.Unlock()
 	if health != nil {
-		sl.server.setFailure(*health)
+		sl.endpoint.noteCall(*health)
 	}
 	sl.lastUsed = time.Now()
 	if sl.leases--; sl.leases == 0 && isClosed(sl.retired) {
@@ -176,23 +202,50 @@ func (sl *slot) release(health *error) {
 	}
 }
 
-// retire needs server.mu.
+// retire needs endpoint.mu.
 func (sl *slot) retire() {
 	if isClosed(sl.retired) {
 		return
 	}
-	delete(sl.server.slots, sl.owner)
+	delete(sl.endpoint.slots, sl.owner)
 	close(sl.retired)
 	if sl.leases == 0 {
 		close(sl.drained)
 	}
 }
 
-// options needs server.mu.
+// end retires the slot. A process that crashed while someone was using it is started again. It needs endpoint.mu.
+func (sl *slot) end(crashed bool) {
+	s := sl.endpoint
+	if crashed && !isClosed(sl.retired) && !s.remote && !sl.lastCall.IsZero() {
+		s.crashed[sl.owner] = sl
+		go sl.revive()
+	}
+	sl.retire()
+}
+
+// launch returns nil for a remote server. The process that only lists one gets no lasting home.
+func (sl *slot) launch(host Host, forCaller bool) *launch {
+	s := sl.endpoint
+	if s.remote {
+		return nil
+	}
+	l := &launch{
+		Host: host, Connection: s.connection, server: s.key, denied: sl.deny, started: sl.process.Store,
+		log: func(line string) { s.logs.add(sl.owner.user, line, false) },
+	}
+	shared := s.configured.Share == config.ShareTenant && !s.perFolder
+	if !l.Sandbox.Ephemeral && (forCaller || shared) {
+		l.home = host.home(s.name, sl.owner.user)
+	}
+	return l
+}
+
+// options needs endpoint.mu.
 func (sl *slot) options(first *call.Call) client.Options {
-	s := sl.server
+	s := sl.endpoint
 	o := client.Options{
-		Connection: s.connection, Limits: s.pool.current.Load().limits, Private: sl.owner != owner{},
+		Connection: s.connection, Limits: s.pool.current.Load().config.Limits, Private: sl.owner.user != "",
 		Log:    func(line string) { s.logs.add(sl.owner.user, line, false) },
 		Mask:   func(text string) string { return s.pool.masks.ForLogs().Text(text) },
 		Notify: sl.tell,
@@ -205,111 +258,17 @@ func (sl *slot) options(first *call.Call) client.Options {
 	}
 	if o.Private {
 		o.Extensions = mcp.AsObject(first.Client.Capabilities.Get("extensions").Clone())
+		sl.extensions = o.Extensions
 	}
 	return o
 }
 
-func (sl *slot) log(line string) { sl.server.logs.add(sl.owner.user, line, true) }
+func (sl *slot) log(line string) { sl.endpoint.logs.add(sl.owner.user, line, true) }
 
 // tell sends an event to the clients that use this connection.
 func (sl *slot) tell(method string, params mcp.Object) {
-	if masked, changed := sl.server.pool.masks.ForClients().JSON(params.JSON()); changed {
+	if masked, changed := sl.endpoint.pool.masks.ForClients().JSON(params.JSON()); changed {
 		params = mcp.AsObject(masked)
 	}
-	sl.server.pool.observe(Event{sl.server.name, sl.owner.user, sl.owner.instance, method, params})
-}
-
-// run is the slot's whole life.
-func (sl *slot) run(options client.Options) {
-	s := sl.server
-	defer s.countProcess(-1)
-	// Not s.life: calls that wait for this connection outlast a reload.
-	life, end := context.WithCancel(s.pool.life)
-	defer end()
-	go func() {
-		select {
-		case <-sl.drained:
-			end()
-		case <-life.Done():
-		}
-	}()
-
-	sl.dial(life, options)
-	if sl.err == nil {
-		s.pool.workers.Go(func() { sl.keepListing(life) })
-		sl.serve()
-	} else if options.URL == "" {
-		select {
-		case <-time.After(restartPause):
-		case <-life.Done():
-		}
-	}
-	s.mu.Lock()
-	sl.retire()
-	hadOwnList := sl.catalog != nil && sl.catalog != s.base
-	s.mu.Unlock()
-	if hadOwnList {
-		sl.tell("", nil)
-	}
-	<-life.Done()
-	if sl.err == nil {
-		sl.conn.Close()
-	}
-}
-
-func (sl *slot) dial(life context.Context, options client.Options) {
-	s := sl.server
-	ctx, cancel := s.withStartTimeout(life)
-	defer cancel()
-	conn, err := client.Dial(ctx, options)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	sl.conn, sl.err, sl.lastUsed = conn, err, time.Now()
-	defer close(sl.ready)
-	if err == nil && !options.Private {
-		s.stateless = conn.Stateless()
-	}
-	if life.Err() != nil {
-		return
-	}
-	if err != nil {
-		s.setFailure(err)
-		sl.log("could not connect: " + err.Error())
-		if options.URL != "" {
-			sl.retire()
-		}
-		return
-	}
-	sl.log(fmt.Sprintf("connected over %s, protocol %s", conn.Transport(), conn.Version))
-	s.transport = conn.Transport()
-	if s.transport != config.TransportSSE {
-		s.connection = conn.Shortcut()
-	}
-}
-
-// serve returns when the connection is lost, retired or idle for too long.
-func (sl *slot) serve() {
-	s := sl.server
-	for {
-		s.mu.Lock()
-		left := s.settings.Load().Idle
-		if sl.leases == 0 {
-			left -= time.Since(sl.lastUsed)
-		}
-		if left <= 0 && !isClosed(sl.retired) {
-			sl.log("stopped, being idle")
-			sl.retire()
-		}
-		s.mu.Unlock()
-		select {
-		case <-time.After(min(left, 10*time.Second)): // a reload may shorten the idle time
-			continue
-		case <-sl.conn.Done():
-		case <-sl.retired:
-		}
-		if err := sl.conn.Err(); err != nil {
-			sl.log("disconnected: " + err.Error())
-		}
-		return
-	}
+	sl.endpoint.pool.observe(Event{sl.endpoint.name, sl.owner.user, sl.owner.instance, method, params})
 }

@@ -14,9 +14,6 @@ import (
 // through restarts and reloads.
 func (p *Pool) subscribe(ctx context.Context, c *call.Call) *call.Result {
 	sl, unsubscribe, err := p.attach(ctx, c)
-	if worthAnotherTry(ctx, c, err) {
-		sl, unsubscribe, err = p.attach(ctx, c)
-	}
 	if err != nil {
 		return failure(ctx, c, err)
 	}
@@ -44,17 +41,17 @@ func (p *Pool) subscribe(ctx context.Context, c *call.Call) *call.Result {
 	return &call.Result{Body: mcp.Object{}, Stop: stop}
 }
 
-func (p *Pool) attach(ctx context.Context, c *call.Call) (*slot, func(), error) {
-	sl, err := p.lease(ctx, c)
-	if err != nil {
-		return nil, nil, err
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, c.Target.Timeout, client.ErrTimeout)
-	defer cancel()
-	unsubscribe, err := sl.conn.Subscribe(ctx, c.Target.Name, func(params mcp.Object) { c.Peer.Notify(mcp.Updated, params) })
-	if err != nil {
-		sl.release(nil)
-		return nil, nil, err
-	}
-	return sl, unsubscribe, nil
+func (p *Pool) attach(ctx context.Context, c *call.Call) (sl *slot, unsubscribe func(), _ error) {
+	err := p.route(ctx, c, func(s *endpoint) (err error) {
+		if sl, err = s.lease(ctx, c); err != nil {
+			return connectError{err}
+		}
+		ctx, cancel := context.WithTimeoutCause(ctx, c.Target.Timeout, client.ErrTimeout)
+		defer cancel()
+		if unsubscribe, err = sl.conn.Subscribe(ctx, c.Target.Name, func(params mcp.Object) { c.Peer.Notify(mcp.Updated, params) }); err != nil {
+			sl.release(nil)
+		}
+		return err
+	})
+	return sl, unsubscribe, err
 }

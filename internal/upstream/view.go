@@ -2,8 +2,10 @@ package upstream
 
 import (
 	"iter"
+	"slices"
 
 	"gatehouse/internal/call"
+	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/upstream/catalog"
 )
@@ -13,10 +15,10 @@ import (
 func (p *Pool) Catalogs(c *call.Caller, scope string) iter.Seq2[string, *catalog.Catalog] {
 	return func(yield func(string, *catalog.Catalog) bool) {
 		for _, s := range p.current.Load().sorted {
-			if scope != "" && scope != s.name || !c.Sees(s.name) {
+			if scope != "" && scope != s.Name || !c.Sees(s.Name) {
 				continue
 			}
-			if cat := s.catalogFor(c); cat != nil && !yield(s.name, cat) {
+			if _, cat := s.front(c); cat != nil && !yield(s.Name, cat) {
 				return
 			}
 		}
@@ -35,6 +37,8 @@ func (p *Pool) Visible(c *call.Caller, scope string, kind mcp.Kind) []*catalog.E
 			if d := c.Grants.Decide(&e.Target); d.Allowed && !listed[e.Published] {
 				if d.Shaped && kind == mcp.Tools {
 					e = e.Loosened()
+				} else if d.Shaped {
+					e = e.Masked(d.Redact)
 				}
 				entries = append(entries, e)
 				if kind == mcp.Resources || kind == mcp.Templates {
@@ -52,10 +56,47 @@ func (p *Pool) Visible(c *call.Caller, scope string, kind mcp.Kind) []*catalog.E
 	return entries
 }
 
+// Listed is what a caller's MCP client is told of: what is Visible, but with
+// read_result on every endpoint, and with only the tools that find and call
+// others for a caller who searches.
+func (p *Pool) Listed(c *call.Caller, scope string, kind mcp.Kind) []*catalog.Entry {
+	if kind != mcp.Tools || scope == "" && !c.Searches {
+		return p.Visible(c, scope, kind)
+	}
+	var entries []*catalog.Entry
+	own := []string{config.CallTool, config.FindTools, config.ReadResult}
+	if scope != "" {
+		entries, own = p.Visible(c, scope, kind), own[2:]
+	}
+	for _, name := range own {
+		e := p.builtin.catalog.Named(kind, name)
+		if c.Grants.Decide(&e.Target).Allowed && !slices.ContainsFunc(entries, func(e *catalog.Entry) bool { return e.Target.Name == name }) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+// CanRead reports whether a caller's read_result would reach the gateway's own.
+func (p *Pool) CanRead(c *call.Call) bool {
+	t := p.Lookup(&call.Call{Caller: c.Caller, Method: mcp.CallTool, Scope: c.Scope, Params: mcp.Object{{Name: "name", Value: mcp.Quote(config.ReadResult)}}})
+	return t.Server == "" && c.Caller.Grants.Decide(&t).Allowed
+}
+
 // Target returns the entry's target with the behavior that the config gives it.
-func (p *Pool) Target(e *catalog.Entry) call.Target {
+func (p *Pool) Target(e *catalog.Entry, c *call.Caller) call.Target {
 	if s := p.current.Load().byName[e.Target.Server]; s != nil {
-		return s.target(e)
+		return s.target(e, c)
 	}
 	return p.builtin.target(e)
+}
+
+// AllTools returns the tools of every server, whether or not the caller is granted them.
+func (p *Pool) AllTools(c *call.Caller) (all []*catalog.Entry) {
+	for _, sv := range p.current.Load().sorted {
+		if _, cat := sv.front(c); cat != nil {
+			all = append(all, cat.Entries[mcp.Tools]...)
+		}
+	}
+	return all
 }

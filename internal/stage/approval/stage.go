@@ -79,6 +79,9 @@ func (w *waiter) await(ctx context.Context) (spent *sql.Approval, refusal *call.
 	for _, a := range c.Verdict.Awaits[0] {
 		wait = min(wait, a.Wait)
 	}
+	if c.Parent != nil { // code has only seconds to run
+		wait = 0
+	}
 	patience, tick := time.After(wait), time.Tick(progressEvery)
 	for {
 		a, changed, refusal := w.look(ctx)
@@ -199,7 +202,9 @@ func (w *waiter) ask(ctx context.Context, digest []byte) (*sql.Approval, error) 
 	for _, a := range c.Verdict.Awaits[0] {
 		life = min(life, a.Expires)
 	}
-	shown, _ := w.Masks.ForClients().JSON(c.Arguments())
+	rules := c.Verdict.RedactArgs // the approver sees what the server will get
+	rules.Credentials = w.Masks.ForClients().Credentials
+	shown, _ := rules.JSON(c.Arguments())
 	a := &sql.Approval{
 		ID: newID(), User: c.Caller.User, Tool: c.Target.Full, Digest: digest, Arguments: slices.Clone(shown), Rule: c.Rule,
 		Needs: c.Verdict.Needs(), State: Pending, Created: time.Now().UTC(), Expires: time.Now().Add(life).UTC(),

@@ -1,10 +1,24 @@
 package offload
 
 import (
+	"context"
+
 	"github.com/go-json-experiment/json/jsontext"
 
+	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
 )
+
+// Compacting is the stage that applies Compact to the tools that ask for it.
+func Compacting(next call.Handler) call.Handler {
+	return func(ctx context.Context, c *call.Call) *call.Result {
+		res := next(ctx, c)
+		if c.Target.Compact && res.Body != nil {
+			res.Body = Compact(res.Body)
+		}
+		return res
+	}
+}
 
 // Compact shortens the text blocks of a result that hold a JSON object or
 // array. It drops white space, and members that are null or that are, or then

@@ -12,7 +12,7 @@ import (
 )
 
 // Member names what the gateway says of a stored result, in _meta and in structuredContent.
-const Member = "gatehouse/result"
+const Member = call.HandleMember
 
 // Settings say what is stored, and for how long. Zero stands for the default.
 type Settings struct {
@@ -50,12 +50,12 @@ func (s Settings) pageSize() int { return min(max(s.Threshold/3, 256), 32<<10) }
 func (r *Results) Stage(next call.Handler) call.Handler {
 	return func(ctx context.Context, c *call.Call) *call.Result {
 		res := next(ctx, c)
-		if c.Method != mcp.CallTool || res.Body == nil || c.Target.Server == "" && c.Target.Name == toolName {
+		if !c.ForModel || c.Method != mcp.CallTool || res.Body == nil || c.Target.Server == "" && c.Target.Name == toolName {
 			return res
 		}
 		settings := r.current()
 		parts := split(res.Body, settings.Threshold)
-		if parts == nil {
+		if parts == nil || r.Wanted != nil && !r.Wanted(c) {
 			return res
 		}
 		rec, outline := newRecord(c, settings.TTL), parts.outline()

@@ -18,6 +18,9 @@ const tidyEvery = time.Minute
 // Results is the stored results of one tenant. It is safe for concurrent use.
 // Only one may use a tenant's blobs at a time.
 type Results struct {
+	// Wanted, if set, says whether a caller could read a stored result. One who could not gets it whole.
+	Wanted func(*call.Call) bool
+
 	blobs      *blob.Tenant
 	settings   func() Settings
 	selections selections

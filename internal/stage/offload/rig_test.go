@@ -51,7 +51,7 @@ func (g grants) Decide(t *call.Target) call.Decision {
 }
 
 func (r *rig) call() *call.Call {
-	c := &call.Call{Caller: &r.caller, Method: mcp.CallTool, Target: call.Target{Server: "db", Name: "query", Full: "db__query"}}
+	c := &call.Call{Caller: &r.caller, Method: mcp.CallTool, ForModel: true, Target: call.Target{Server: "db", Name: "query", Full: "db__query"}}
 	c.Target.Labels = []string{"private"}
 	return c
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -20,12 +21,17 @@ func Compile(cfg *config.Config) map[string]call.Caller {
 	for _, u := range cfg.Users {
 		key := strings.Join(u.Roles, "\x00")
 		if sets[key] == nil {
-			sets[key] = &roleSet{guards: guards}
+			set := &roleSet{guards: guards, versions: map[string]string{}}
 			for _, name := range u.Roles {
-				sets[key].roles = append(sets[key].roles, roles[name])
+				set.roles, set.searches = append(set.roles, roles[name]), set.searches || roles[name].Searches
 			}
+			for _, r := range slices.Backward(set.roles) { // the first role that pins a server decides
+				maps.Copy(set.versions, r.Versions)
+			}
+			sets[key] = set
 		}
 		callers[u.Name] = call.Caller{
+			Searches: sets[key].searches, Versions: sets[key].versions,
 			Tenant: config.DefaultTenant, User: u.Name, Admin: u.Admin, Roles: u.Roles, Facts: u.Facts(), Grants: &grants{roleSet: sets[key]},
 		}
 	}
@@ -39,8 +45,10 @@ type role struct {
 
 // roleSet is shared by the users who have the same roles.
 type roleSet struct {
-	roles  []*role
-	guards ruleIndex
+	roles    []*role
+	guards   ruleIndex
+	searches bool
+	versions map[string]string
 
 	mu      sync.RWMutex
 	plans   map[string]*plan // of the tools that exist
@@ -103,6 +111,10 @@ func (s *roleSet) newPlan(t *call.Target) *plan {
 			p.ways = append(p.ways, rules)
 		}
 	}
+	// These only open what other rules have let through, so no rule but a deny concerns them.
+	if t.Kind == mcp.Tools && (t.Full == config.ReadResult || (t.Full == config.FindTools || t.Full == config.CallTool) && (s.searches || p.ways != nil)) {
+		return &plan{Decision: call.Decision{Allowed: true, Rule: "built in"}, ways: [][]*config.Rule{{{Source: "built in", AllowMasks: true}}}}
+	}
 	if p.ways == nil {
 		p.Rule = "no role grants it"
 		return p
@@ -122,6 +134,7 @@ func (s *roleSet) newPlan(t *call.Target) *plan {
 			slices.ContainsFunc(r.Approvals, func(a *config.Approval) bool { return a.When != nil && a.When.Uses("args") })
 	}
 	p.whole = terms(p.guards, p.ways)
+	p.Redact = p.whole.Redact
 	return p
 }
 

@@ -35,7 +35,7 @@ func TestADenyInAnyRoleWins(t *testing.T) {
 		"a__read": {Allowed: true, Rule: "a__*"}, "b__one": {Allowed: true, Rule: "b__one"},
 		"a__delete_all": {Rule: "*__delete_*"}, "c__x": {Rule: "c__*"}, "b__one2": noGrant, "aa__read": noGrant, "gateway_status": noGrant,
 	} {
-		if got := g.Decide(&call.Target{Kind: mcp.Tools, Full: name}); got != want {
+		if got := g.Decide(&call.Target{Kind: mcp.Tools, Full: name}); got.Allowed != want.Allowed || got.Rule != want.Rule {
 			t.Errorf("%s: got %+v, want %+v", name, got, want)
 		}
 	}

@@ -98,16 +98,15 @@ func (h *History) update(s sql.Sighting, seen, stored time.Time) time.Time {
 func (h *History) Stage(next call.Handler) call.Handler {
 	return func(ctx context.Context, c *call.Call) *call.Result {
 		labels, user := c.Target.Labels, c.Caller.User
-		if len(labels) == 0 {
-			return next(ctx, c)
+		if len(labels) > 0 {
+			c.Peer = markingPeer{c.Peer, func() error { return h.add(ctx, user, labels) }}
 		}
-		mark := func() error { return h.add(ctx, user, labels) }
-		c.Peer = markingPeer{c.Peer, mark}
 		res := next(ctx, c)
 		if res.Denial != nil {
 			return res
 		}
-		if err := mark(); err != nil {
+		// A stored result brings its own labels.
+		if err := h.add(ctx, user, c.Target.Labels); err != nil {
 			return res.Withhold(c, "the gateway cannot store that you have seen it").Because(err)
 		}
 		return res

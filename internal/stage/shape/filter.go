@@ -10,10 +10,7 @@ import (
 	"gatehouse/internal/mcp"
 )
 
-const (
-	withheld = "The gateway withheld what it said, because your grant shows only certain fields of JSON, and this was not JSON."
-	maxDepth = 512 // of JSON inside text, which no limit has been applied to yet
-)
+const maxDepth = 512 // of JSON inside text, which no limit has been applied to yet
 
 var withheldBlock = mcp.TextContent("[The gateway withheld content here: your grant shows only certain fields of JSON, and this was not JSON.]")
 

@@ -3,8 +3,9 @@ package shape
 import (
 	"bytes"
 	"encoding/base64"
+	"math"
+	"regexp"
 	"slices"
-	"unicode/utf8"
 
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/redact"
@@ -40,18 +41,48 @@ func maskBody(rules redact.Rules, body mcp.Object) mcp.Object {
 		return body
 	}
 	body, _ = rewrite(body, func(m mcp.Member) (mcp.Raw, bool) {
-		if m.Name != "content" && m.Name != "contents" && m.Name != "messages" {
-			return rules.JSON(m.Value)
-		}
 		// Credentials are known in base64 too, so for them alone one pass finds whether there is any work.
 		if rules.Kinds == 0 && len(rules.Patterns) == 0 {
 			if _, found := rules.JSON(m.Value); !found {
 				return nil, false
 			}
 		}
-		return maskContent(rules, m.Value)
+		if m.Name == "content" || m.Name == "contents" || m.Name == "messages" {
+			return maskContent(rules, m.Value)
+		}
+		v, hadBlobs := maskBlobs(rules, m.Value)
+		v, changed := rules.JSON(v)
+		return v, changed || hadBlobs
 	})
 	return body
+}
+
+// maskBlobs masks the base64 in any value, since servers repeat their content blocks in structuredContent.
+func maskBlobs(rules redact.Rules, v mcp.Raw) (_ mcp.Raw, changed bool) {
+	if !bytes.Contains(v, []byte(`blob"`)) && !bytes.Contains(v, []byte(`data"`)) {
+		return v, false
+	}
+	var out []byte
+	copied := 0
+	var walk func(c *mcp.Cursor, isBlob bool)
+	walk = func(c *mcp.Cursor, isBlob bool) {
+		switch kind, start := c.Kind(), c.Offset(); kind {
+		case '{':
+			c.Members(func(name []byte) { walk(c, string(name) == "blob" || string(name) == "data") })
+		case '[':
+			c.Elements(func() { walk(c, false) })
+		default:
+			if value := c.Value(); isBlob && kind == '"' {
+				if masked, differs := maskEncoded(rules, value); differs {
+					out, copied = append(append(out, v[copied:start]...), masked...), c.Offset()
+				}
+			}
+		}
+	}
+	if mcp.Walk(v, math.MaxInt16, func(c *mcp.Cursor) { walk(c, false) }) != nil || out == nil {
+		return v, false
+	}
+	return append(out, v[copied:]...), true
 }
 
 // maskContent masks content blocks, and leaves them valid as such.
@@ -98,7 +129,7 @@ func maskEncoded(rules redact.Rules, quoted mcp.Raw) (mcp.Raw, bool) {
 	if err != nil {
 		return rules.JSON(quoted)
 	}
-	if !utf8.Valid(data) {
+	if bytes.IndexByte(data[:min(len(data), 8000)], 0) >= 0 { // as git tells binary from text
 		rules = redact.Rules{Credentials: rules.Credentials}
 	}
 	text := string(data)
@@ -114,5 +145,8 @@ func maskURI(rules redact.Rules, quoted mcp.Raw) (mcp.Raw, bool) {
 	if !changed {
 		return nil, false
 	}
-	return bytes.ReplaceAll(bytes.ReplaceAll(masked, []byte("[REDACTED:"), []byte("REDACTED-")), []byte("]"), nil), true
+	return bracketed.ReplaceAll(masked, []byte("REDACTED-$1$2")), true
 }
+
+// bracketed matches a mask, with the brackets around it if it stands for an IPv6 host.
+var bracketed = regexp.MustCompile(`\[\[REDACTED:(ip)\]\]|\[REDACTED:(\w+)\]`)

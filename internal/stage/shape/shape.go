@@ -41,11 +41,14 @@ type shaper struct {
 }
 
 func (s *shaper) result(res *call.Result) {
+	if res.Blocked != nil {
+		res.Blocked.Message = s.out.Text(res.Blocked.Message)
+	}
 	switch {
 	case res.Denial != nil:
 		res.Denial.Message = s.out.Text(res.Denial.Message)
 	case res.Error != nil && s.fields != nil:
-		res.Error = &mcp.Error{Code: res.Error.Code, Message: "The server answered with an error. " + withheld}
+		res.Error = &mcp.Error{Code: res.Error.Code, Message: "The server answered with an error, whose text the gateway withholds, since your grant shows only certain fields."}
 	case res.Error != nil:
 		masked := *res.Error
 		if masked.Message = s.out.Text(masked.Message); masked.Data != nil {

@@ -139,7 +139,7 @@ func build(server string, l *client.Listing, check func(mcp.Kind, mcp.Object) er
 // newEntry returns an entry that has its names even with an error.
 func newEntry(kind mcp.Kind, server string, raw mcp.Raw, info client.Info) (*Entry, error) {
 	definition := withoutNulls(mcp.AsObject(raw))
-	e := &Entry{Hash: maphash.Bytes(seed, raw), listed: raw, info: info}
+	e := &Entry{Hash: maphash.Bytes(seed, raw) ^ maphash.String(seed, server), listed: raw, info: info}
 	e.name(kind, server, definition.Text(mcp.Listings[kind].Key))
 	return e, e.define(definition, info)
 }
@@ -187,11 +187,20 @@ func (e *Entry) define(definition mcp.Object, info client.Info) (err error) {
 		return s
 	})
 	e.Target.Mirrors, err = mcp.Mirrors(definition.Get("inputSchema"))
-	e.modern, e.legacy = definition.JSON(), forLegacy(definition, info).JSON()
+	legacy := forLegacy(definition, info)
+	e.modern, e.legacy = admitHandle(definition).JSON(), admitHandle(legacy).JSON()
 	if slices.Equal(e.modern, e.legacy) {
 		e.legacy = e.modern
 	}
 	return err
+}
+
+// admitHandle makes a tool's outputSchema accept what stands in for a result that is too large for a model.
+func admitHandle(tool mcp.Object) mcp.Object {
+	if !tool.Has("outputSchema") {
+		return tool
+	}
+	return tool.With("outputSchema", schema.Admit(tool.Get("outputSchema"), call.HandleMember))
 }
 
 // Append appends the definition as a client sees it.

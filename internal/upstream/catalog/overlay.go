@@ -27,7 +27,7 @@ func (c *Catalog) Under(o *Overlay) *Catalog {
 	}
 	out := newCatalog(c.server, c.Info, c.Problems)
 	if o.Pins != nil {
-		out.Instructions = o.Pins.Instructions
+		out.Instructions = o.Pins.instructions(c.Instructions)
 	}
 	out.Instructions = o.Mask.Text(out.Instructions)
 	for kind := range mcp.Kinds {
@@ -57,11 +57,12 @@ func (o *Overlay) apply(e *Entry, c *Catalog) *Entry {
 	if definition, _ = o.Mask.JSON(definition); change == "" && bytes.Equal(definition, e.listed) {
 		return e
 	}
+	input := e.Target.Input
 	e, err := newEntry(e.Target.Kind, c.server, definition, c.Info)
 	if err != nil {
 		return nil
 	}
-	e.Target.Changed = change == SchemaChanged
+	e.Target.Input, e.Target.Changed = input, change == SchemaChanged
 	return e
 }
 
@@ -78,4 +79,16 @@ func (e *Entry) Loosened() *Entry {
 	}
 	e.loose.Store(loose)
 	return loose
+}
+
+// Masked returns a resource, template or prompt with its prose masked. Its URI or name must stay usable.
+func (e *Entry) Masked(rules redact.Rules) *Entry {
+	rest, changed := rules.JSON(e.modern)
+	if !changed {
+		return e
+	}
+	if size := mcp.AsObject(e.modern).Get("size"); size != nil {
+		rest = mcp.AsObject(rest).With("size", size).JSON()
+	}
+	return &Entry{Target: e.Target, Published: e.Published, Hash: e.Hash + 1, modern: rest, legacy: rest}
 }

@@ -14,21 +14,48 @@ import (
 // Pins are the definitions of one server that are trusted: those of its first
 // contact, and those that an admin has accepted since. They are never changed.
 type Pins struct {
-	Instructions string `json:"instructions,omitzero"`
+	// Versions and users may be shown different definitions, so each has several, the newest first.
+	Instructions []string             `json:"instructions"`
+	Tools        map[string][]mcp.Raw `json:"tools"`
 
-	// A server may show users different definitions, so a tool has several, the newest first.
-	Tools map[string][]mcp.Raw `json:"tools"`
+	// Met lists the versions that have been pinned, and whether they had tools yet.
+	Met map[string]bool `json:"met"`
 }
 
 const keptDefinitions = 8
 
-// Pin returns pins for all that the catalog holds.
-func (c *Catalog) Pin() *Pins {
-	p := &Pins{Instructions: c.Instructions, Tools: map[string][]mcp.Raw{}}
-	for _, e := range c.Entries[mcp.Tools] {
-		p.Tools[e.Target.Name] = []mcp.Raw{e.listed}
+// Lacks reports whether this is the first contact with a version, or with its tools. The pins may be nil.
+func (p *Pins) Lacks(version string, c *Catalog) bool {
+	if p == nil {
+		return true
 	}
-	return p
+	hadTools, met := p.Met[version]
+	return !met || !hadTools && len(c.Entries[mcp.Tools]) > 0
+}
+
+// Meeting returns the pins with what they lack of a version added.
+func (p *Pins) Meeting(version string, c *Catalog) *Pins {
+	if p == nil {
+		p = &Pins{Tools: map[string][]mcp.Raw{}, Met: map[string]bool{}}
+	}
+	var first []Change
+	if _, met := p.Met[version]; !met {
+		first = append(first, Change{next: mcp.Quote(c.Instructions)})
+	}
+	for _, e := range c.Entries[mcp.Tools] {
+		first = append(first, Change{name: e.Target.Name, next: e.listed})
+	}
+	next := p.Accepting(first)
+	next.Met[version] = len(c.Entries[mcp.Tools]) > 0
+	return next
+}
+
+// instructions returns the text to publish in place of the listed one.
+func (p *Pins) instructions(listed string) string {
+	if slices.Contains(p.Instructions, listed) || len(p.Instructions) == 0 {
+		return listed
+	}
+	return p.Instructions[0]
 }
 
 // The kinds of Change.
@@ -87,8 +114,8 @@ func (c *Catalog) Changes(p *Pins) (changes []Change) {
 		sum := sha256.Sum256(slices.Concat(mcp.Quote(c.server), mcp.Quote(name), mcp.Canonical(next)))
 		changes = append(changes, Change{hex.EncodeToString(sum[:8]), c.server, tool, kind, difference(pinned, next), name, next})
 	}
-	if c.Instructions != p.Instructions {
-		add("", "", ProseChanged, mcp.Quote(p.Instructions), mcp.Quote(c.Instructions))
+	if pinned := p.instructions(c.Instructions); pinned != c.Instructions {
+		add("", "", ProseChanged, mcp.Quote(pinned), mcp.Quote(c.Instructions))
 	}
 	for _, e := range c.Entries[mcp.Tools] {
 		if pinned, kind := p.compare(e); kind != "" {
@@ -100,14 +127,18 @@ func (c *Catalog) Changes(p *Pins) (changes []Change) {
 
 // Accepting returns the pins with the changes added.
 func (p *Pins) Accepting(changes []Change) *Pins {
-	next := &Pins{p.Instructions, maps.Clone(p.Tools)}
+	next := &Pins{p.Instructions, maps.Clone(p.Tools), maps.Clone(p.Met)}
 	for _, change := range changes {
 		if change.name == "" {
-			next.Instructions = mcp.Unquote(change.next)
-			continue
+			next.Instructions = newest(mcp.Unquote(change.next), next.Instructions)
+		} else {
+			next.Tools[change.name] = newest(change.next, next.Tools[change.name])
 		}
-		older := next.Tools[change.name]
-		next.Tools[change.name] = append([]mcp.Raw{change.next}, older[:min(len(older), keptDefinitions-1)]...)
 	}
 	return next
+}
+
+func newest[T string | mcp.Raw](v T, older []T) []T {
+	older = slices.DeleteFunc(slices.Clone(older), func(other T) bool { return string(other) == string(v) })
+	return append([]T{v}, older[:min(len(older), keptDefinitions-1)]...)
 }

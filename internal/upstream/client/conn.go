@@ -20,6 +20,7 @@ import (
 type Options struct {
 	config.Connection
 	Limits config.Limits
+	Launch transport.Launch // starts a local server
 
 	// Private means that only one user's calls use the connection, so that a
 	// message that names no call may still go to one of them.
@@ -151,4 +152,32 @@ func (c *Conn) send(m *mcp.Message) {
 	if err := c.transport.Send(ctx, m); err != nil && c.Err() == nil {
 		c.opts.Log("could not send a message: " + err.Error())
 	}
+}
+
+// Abandon makes the connection take no more calls.
+func (c *Conn) Abandon(why error) { c.end(why) }
+
+// Busy reports whether a call is under way.
+func (c *Conn) Busy() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.active.Len() > 0
+}
+
+// Answers reports whether the server answers, if only with an error. The modern
+// era has no ping, and some legacy servers ignore it but do list their tools.
+func (c *Conn) Answers(ctx context.Context, within time.Duration) bool {
+	first := mcp.Ping
+	if c.modern {
+		first = mcp.Discover
+	}
+	for _, method := range []string{first, mcp.Listings[mcp.Tools].Method} {
+		ctx, cancel := context.WithTimeout(ctx, within/2)
+		_, err := c.request(ctx, method, nil, nil)
+		cancel()
+		if _, refused := errors.AsType[*mcp.Error](err); err == nil || refused {
+			return true
+		}
+	}
+	return false
 }

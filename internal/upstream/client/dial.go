@@ -10,7 +10,6 @@ import (
 
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
-	"gatehouse/internal/process"
 	"gatehouse/internal/upstream/transport"
 )
 
@@ -29,8 +28,6 @@ func Dial(ctx context.Context, o Options) (*Conn, error) {
 		o.Log(err.Error() + "; starting it again for initialize")
 		o.Protocol = config.ProtocolLegacy
 		c, err = dial(ctx, o)
-	case o.URL == "" && ctx.Err() != nil && err != nil:
-		err = fmt.Errorf("%w; it inherits no environment, so one that downloads itself may lack a proxy or certificate setting", err)
 	case o.URL != "" && o.Transport == "" && transport.Misdirected(err):
 		o.Transport = config.TransportSSE
 		var sseErr error
@@ -73,7 +70,7 @@ func dial(ctx context.Context, o Options) (*Conn, error) {
 func (c *Conn) open(ctx context.Context, o transport.Options) (err error) {
 	switch s := c.opts; {
 	case s.URL == "":
-		c.transport, err = transport.StartStdio(process.Spec{Command: s.Command, Env: s.Env, Dir: s.Dir}, o)
+		c.transport, err = transport.StartStdio(ctx, s.Launch, o)
 	case s.Transport == config.TransportSSE:
 		c.transport, err = transport.DialSSE(ctx, s.URL, s.Headers, o)
 	default:

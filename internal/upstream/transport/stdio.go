@@ -5,26 +5,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"runtime"
 	"time"
 
 	"gatehouse/internal/mcp"
-	"gatehouse/internal/process"
+	"gatehouse/internal/sandbox"
 )
 
 // Stdio is a server that runs as a child process.
 type Stdio struct {
 	*mux
-	proc  *process.Process
+	proc  *sandbox.Process
 	queue chan *outgoing
 }
 
+// Launch starts a server's process. The context bounds only the start.
+type Launch func(ctx context.Context, stderr io.Writer) (*sandbox.Process, error)
+
 // StartStdio starts the server.
-func StartStdio(spec process.Spec, o Options) (*Stdio, error) {
+func StartStdio(ctx context.Context, launch Launch, o Options) (*Stdio, error) {
 	stderr := &lineWriter{emit: o.Log}
-	spec.Stderr = stderr
-	proc, err := process.Start(spec)
+	proc, err := launch(ctx, stderr)
 	if err != nil {
 		return nil, err
 	}

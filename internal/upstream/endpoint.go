@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -18,14 +19,23 @@ import (
 	"gatehouse/internal/upstream/client"
 )
 
-// server is one configured server, with a connection for each owner who uses it.
-type server struct {
+// endpoint is one URL or command, with a connection for each owner who uses it.
+type endpoint struct {
 	pool        *Pool
-	name        string
+	name        string // the server's
+	version     string
+	key         string // SERVER, with @VERSION and #NUMBER where those are needed
+	url         string
+	remote      bool
+	perFolder   bool // it uses workspace
+	configured  config.Connection
 	fingerprint string
-	settings    atomic.Pointer[config.Server]
+	service     atomic.Pointer[service]
 	overlay     atomic.Pointer[catalog.Overlay]
 	logs        *logRing
+	stateless   atomic.Bool
+	down        atomic.Bool // calls should go elsewhere
+	circuits    sync.Map    // user → *circuit
 
 	life       context.Context
 	end        context.CancelFunc
@@ -34,39 +44,74 @@ type server struct {
 	relist     chan struct{}
 
 	mu         sync.Mutex
-	connection config.Connection
+	connection config.Connection // as configured, less the attempts that are known to fail
 	slots      map[owner]*slot
+	crashed    map[owner]*slot  // the latest process of each owner, if it ended by itself
 	base       *catalog.Catalog // what a fresh connection lists; nil if none ever did
 	current    bool             // base was listed under these settings
-	stateless  bool
+	sample     string           // the folder to list it in, once an empty one has not done
 	transport  string
 	failure    error
 	tried      chan struct{} // closed, and replaced, after each attempt to list it
 	doubted    time.Time
 }
 
+// newEndpoint starts from what its predecessor, or an earlier run, last listed.
+func (p *Pool) newEndpoint(sv *service, v *version, key string, c config.Connection, fingerprint string, predecessor *endpoint) *endpoint {
+	s := &endpoint{
+		pool: p, name: sv.Name, version: v.Name, key: key, url: c.URL, remote: c.URL != "", perFolder: c.UsesWorkspace(),
+		configured: c, connection: c, fingerprint: fingerprint, logs: sv.logs, slots: map[owner]*slot{}, crashed: map[owner]*slot{},
+		settled: make(chan struct{}), tried: make(chan struct{}), relist: make(chan struct{}, 1),
+	}
+	s.life, s.end = context.WithCancel(p.life)
+	saved, known := p.remembered[key]
+	switch {
+	case predecessor != nil:
+		s.base = predecessor.listedFor(nil)
+	case known && len(saved.Body) > 0:
+		var err error
+		if s.base, err = catalog.Decode(s.name, saved.Body); err != nil {
+			slog.Warn("a remembered catalog is unreadable", "server", key, "error", err)
+		}
+	}
+	if saved.Fingerprint == fingerprint {
+		s.current = s.base != nil
+		s.settle()
+	}
+	return s
+}
+
 // owner is whose state a connection holds. The zero owner is the gateway's own
 // connection, which lists the server and serves whoever shares it.
-type owner struct{ user, instance string }
+type owner struct{ user, instance, workspace string }
 
-func fingerprint(s *config.Server, l config.Limits) string {
-	sum := sha256.Sum256(mcp.Marshal([]any{s.Connection, l.Result, l.Depth, l.Tools}))
+func fingerprint(c config.Connection, cfg *config.Config, missingSecret string) string {
+	parts := []any{c, cfg.Limits.Result, cfg.Limits.Depth, cfg.Limits.Tools, missingSecret}
+	if c.UsesWorkspace() {
+		parts = append(parts, cfg.Workspaces)
+	}
+	sum := sha256.Sum256(mcp.Marshal(parts))
 	return hex.EncodeToString(sum[:])
 }
 
-// ownerOf needs s.mu.
-func (s *server) ownerOf(c *call.Caller) owner {
-	switch {
-	case c == nil || s.stateless || s.connection.Share == config.ShareTenant:
-		return owner{}
-	case s.connection.Share == config.ShareInstance:
-		return owner{c.User, c.Instance}
+func (s *endpoint) ownerOf(c *call.Caller) (o owner) {
+	if c == nil || s.stateless.Load() {
+		return o
 	}
-	return owner{user: c.User}
+	if s.configured.Share != config.ShareTenant {
+		o.user = c.User
+	}
+	if s.configured.Share == config.ShareInstance {
+		o.instance = c.Instance
+	}
+	if s.perFolder {
+		o.workspace = cmp.Or(c.Workspace, "none")
+	}
+	return o
 }
 
 // catalogFor returns what is published to the caller, or nil if the server was never listed.
-func (s *server) catalogFor(c *call.Caller) *catalog.Catalog {
+func (s *endpoint) catalogFor(c *call.Caller) *catalog.Catalog {
 	if listed := s.listedFor(c); listed != nil {
 		return listed.Under(s.overlay.Load())
 	}
@@ -75,7 +120,7 @@ func (s *server) catalogFor(c *call.Caller) *catalog.Catalog {
 
 // listedFor returns what the caller's own connection lists, if there is one:
 // a stateful server may list things that it made for that user alone.
-func (s *server) listedFor(c *call.Caller) *catalog.Catalog {
+func (s *endpoint) listedFor(c *call.Caller) *catalog.Catalog {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if sl := s.slots[s.ownerOf(c)]; sl != nil && sl.catalog != nil {
@@ -84,14 +129,14 @@ func (s *server) listedFor(c *call.Caller) *catalog.Catalog {
 	return s.base
 }
 
-func (s *server) withStartTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	timeout := s.settings.Load().StartTimeout
+func (s *endpoint) withStartTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	timeout := s.service.Load().StartTimeout
 	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within start_timeout (%s)", timeout))
 }
 
-func (s *server) settle() { s.settleOnce.Do(func() { close(s.settled) }) }
+func (s *endpoint) settle() { s.settleOnce.Do(func() { close(s.settled) }) }
 
-func (s *server) isSettled() bool { return isClosed(s.settled) }
+func (s *endpoint) isSettled() bool { return isClosed(s.settled) }
 
 func isClosed(c <-chan struct{}) bool {
 	select {
@@ -110,7 +155,7 @@ func signal(c chan<- struct{}) {
 }
 
 // retire lets each connection finish its calls and then end.
-func (s *server) retire() {
+func (s *endpoint) retire() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.end()
@@ -120,18 +165,7 @@ func (s *server) retire() {
 	}
 }
 
-// setFailure notes the server's health, and logs a change. It needs s.mu.
-func (s *server) setFailure(err error) {
-	switch {
-	case err != nil && s.failure == nil:
-		slog.Warn("server is down", "server", s.name, "error", s.pool.masks.Cause(err.Error()))
-	case err == nil && s.failure != nil:
-		slog.Info("server is back", "server", s.name)
-	}
-	s.failure = err
-}
-
-func (s *server) noteAttempt() {
+func (s *endpoint) noteAttempt() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.settle()
@@ -145,9 +179,10 @@ const doubtEvery = time.Minute
 // doubt is for a call that the catalog cannot answer for. The server may have
 // been fixed or upgraded, so it is listed again. If nothing is known of it, the
 // call should wait for the channel that is returned.
-func (s *server) doubt() <-chan struct{} {
+func (s *endpoint) doubt(c *call.Caller) <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.takeSample(c)
 	if !s.isSettled() {
 		return s.settled
 	}
@@ -162,8 +197,23 @@ func (s *server) doubt() <-chan struct{} {
 	return nil
 }
 
+// takeSample gives a server that could not be listed in an empty folder the
+// caller's to try, and reports whether it did. It needs s.mu.
+func (s *endpoint) takeSample(c *call.Caller) bool {
+	if !s.perFolder || s.current || s.failure == nil {
+		return false
+	}
+	folder, err := checkWorkspace(c.Workspace, s.pool.current.Load().config.Workspaces)
+	if err != nil || folder == s.sample {
+		return false
+	}
+	s.sample = folder
+	s.listAgain()
+	return true
+}
+
 // listAgain needs s.mu.
-func (s *server) listAgain() {
+func (s *endpoint) listAgain() {
 	if sl := s.slots[owner{}]; sl != nil && sl.catalog != nil {
 		signal(sl.changed)
 	} else {
@@ -173,8 +223,8 @@ func (s *server) listAgain() {
 
 // keepListed keeps the base catalog true. A remote server stays connected for
 // that. A local one is started only when what it lists is unknown or in doubt.
-func (s *server) keepListed() {
-	remote := s.settings.Load().URL != ""
+func (s *endpoint) keepListed() {
+	remote := s.remote
 	s.mu.Lock()
 	due := remote || !s.current
 	s.mu.Unlock()
@@ -206,7 +256,7 @@ func (s *server) keepListed() {
 
 // listOnce holds the gateway's own connection until it has listed, or for as
 // long as it lasts.
-func (s *server) listOnce(stay bool) error {
+func (s *endpoint) listOnce(stay bool) error {
 	sl, err := s.lease(s.life, nil)
 	if err != nil {
 		return err
@@ -231,18 +281,25 @@ func (s *server) listOnce(stay bool) error {
 }
 
 // rememberFailure notes that the server was tried, so that no later start waits for it.
-func (s *server) rememberFailure() {
+func (s *endpoint) rememberFailure() {
 	if s.listedFor(nil) == nil {
 		s.remember(nil)
 	}
 }
 
-func (s *server) remember(c *catalog.Catalog) {
-	saved := sql.Catalog{Server: s.name, Fingerprint: s.fingerprint, Body: []byte{}}
+func (s *endpoint) remember(c *catalog.Catalog) {
+	saved := sql.Catalog{Server: s.key, Fingerprint: s.fingerprint, Body: []byte{}}
 	if c != nil {
 		saved.Body = c.Encode()
 	}
 	if err := s.pool.store.PutCatalog(context.WithoutCancel(s.life), saved); err != nil {
 		slog.Warn("could not remember a catalog", "server", s.name, "error", err)
 	}
+}
+
+// unlisted answers a call to a server whose tools were never listed.
+func (s *endpoint) unlisted(c *call.Call) *call.Result {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return unavailable(c, cmp.Or[error](s.failure, errStarting))
 }
