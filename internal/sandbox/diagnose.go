@@ -71,6 +71,9 @@ func (p *Process) Diagnose(text string) (denials []Denial) {
 	return denials
 }
 
+// SaysRefused reports whether a failure's text could come of a blocked system call.
+func SaysRefused(text string) bool { return errorText().refused.MatchString(text) }
+
 func (p *Process) hitProcessLimit(text string) bool {
 	if p.refusals != nil {
 		if n := p.refusals(); n > 0 { // it is 0 again once the cgroup is gone

@@ -64,8 +64,11 @@ type Spec struct {
 	// if need be, and may lie inside Hidden. Without it, HOME vanishes.
 	Home string
 	// Program lists read-only folders that the gateway itself provides. They
-	// may lie inside Hidden.
+	// may lie inside Hidden. What they hold is untrusted.
 	Program []string
+	// Interpreter is the host's program that a package in Program was installed
+	// for. Its installation is shown, and Command is run without being looked into.
+	Interpreter string
 
 	// Network is what the program may connect to. The zero value is nothing.
 	Network egress.Policy

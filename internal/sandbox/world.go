@@ -45,12 +45,14 @@ func (p *Process) prepare(ctx context.Context, s setting) (world, error) {
 		query.Dir = w.dir
 		s.own = append(s.own, layout.Mount{Kind: layout.Folder, Path: w.dir})
 	}
-	for _, path := range spec.Write {
+	for _, path := range slices.Concat(spec.Write, spec.Program) { // what either holds could have been planted
 		query.Writable = append(query.Writable, layout.Real(path))
 	}
 	find, system := program.Find, layout.SystemPaths
 	if spec.Code {
 		find, system = program.Interpreter, layout.RuntimePaths
+	} else if spec.Interpreter != "" {
+		find = spec.findProvided
 	}
 	found, err := find(ctx, query)
 	if err != nil {
@@ -76,6 +78,13 @@ func (p *Process) prepare(ctx context.Context, s setting) (world, error) {
 	}
 	w.args, w.env = found.Args, p.environment(map[string]string{"PATH": strings.Join(path, ":")}, s)
 	return w, nil
+}
+
+// findProvided looks into the interpreter alone, so that an installed package has no say in what it is shown.
+func (s Spec) findProvided(ctx context.Context, _ program.Query) (program.Found, error) {
+	found, err := program.Find(ctx, program.Query{Command: []string{s.Interpreter}})
+	found.Args = s.Command
+	return found, err
 }
 
 // environment holds nothing of the gateway's own.

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -84,7 +85,7 @@ func (l *launch) prepare(ctx context.Context) (func(context.Context, io.Writer) 
 		if err != nil {
 			return nil, err
 		}
-		if spec.Command, spec.Program = installed.Command, installed.Program; spec.Env == nil {
+		if spec.Command, spec.Program, spec.Interpreter = installed.Command, installed.Program, installed.Interpreter; spec.Env == nil {
 			spec.Env = map[string]string{}
 		}
 		maps.Copy(spec.Env, installed.Env)
@@ -127,18 +128,21 @@ func within(path, folder string) bool {
 }
 
 // enter fills in the workspace. A folder may be a stranger's repository, so a
-// link in it must not carry a grant elsewhere.
-func (l *launch) enter(folder string) error {
-	declared := l.Sandbox
-	l.Connection = l.In(folder)
-	for _, paths := range [][2][]string{{declared.Read, l.Sandbox.Read}, {declared.Write, l.Sandbox.Write}} {
-		for i, path := range paths[1] {
-			if resolved := layout.Real(path); strings.HasPrefix(paths[0][i], config.Workspace) && !within(resolved, folder) {
-				return errors.New(path + " is a link to somewhere outside the workspace")
+// link in it must not carry a grant elsewhere. A path that it lacks is left out.
+func (l *launch) enter(folder string) (err error) {
+	present := func(declared []string) []string {
+		return slices.DeleteFunc(slices.Clone(declared), func(path string) bool {
+			rest, inside := strings.CutPrefix(path, config.Workspace)
+			if inside && !within(layout.Real(folder+rest), layout.Real(folder)) {
+				err = &ownRefusal{folder + rest + " is a link to somewhere outside the workspace"}
 			}
-		}
+			_, missing := os.Lstat(folder + rest)
+			return inside && missing != nil
+		})
 	}
-	return nil
+	l.Sandbox.Read, l.Sandbox.Write = present(l.Sandbox.Read), present(l.Sandbox.Write)
+	l.Connection = l.In(folder)
+	return err
 }
 
 // Upgrade is a server's package before and after an upgrade.

@@ -44,6 +44,7 @@ func (o Options) logf(format string, args ...any) {
 type Installed struct {
 	Command          []string
 	Program          []string          // for sandbox.Spec.Program
+	Interpreter      string            // for sandbox.Spec.Interpreter
 	Env              map[string]string // to set over the server's own
 	Package, Version string
 }
@@ -60,7 +61,7 @@ func (s *Store) Command(ctx context.Context, server string, command []string, o 
 	if err != nil {
 		return Installed{}, err
 	}
-	return g.installed(ctx, r, o)
+	return g.installed(r, o)
 }
 
 // Upgrade installs the newest version that the command allows. Before is zero
@@ -78,11 +79,11 @@ func (s *Store) Upgrade(ctx context.Context, server string, command []string, o 
 	}
 	defer unlock()
 	if old, ok := shelf.current(); ok {
-		before, _ = old.installed(ctx, r, o) // one that no longer runs has the more need of an upgrade
+		before, _ = old.installed(r, o) // one that no longer runs has the more need of an upgrade
 	}
 	g, err := s.install(ctx, shelf, server, r, o)
 	if err == nil {
-		after, err = g.installed(ctx, r, o)
+		after, err = g.installed(r, o)
 	}
 	return before, after, err
 }
@@ -145,7 +146,7 @@ func (s *Store) install(ctx context.Context, shelf shelf, server string, r reque
 		err = j.do(ctx)
 	}
 	if err == nil && !r.Library {
-		_, err = g.installed(ctx, r, o)
+		_, err = g.installed(r, o)
 	}
 	if err == nil {
 		err = shelf.commit(g)

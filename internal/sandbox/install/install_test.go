@@ -43,7 +43,7 @@ func newStore(t *testing.T) *Store {
 // start runs an installed program, which must try for no more than its network.
 func start(t *testing.T, s *Store, in Installed, network ...string) *sandbox.Process {
 	p := must(sandbox.Start(t.Context(), sandbox.Spec{
-		Name: "test", Command: in.Command, Env: in.Env, Program: in.Program, Hidden: s.Hidden, Stderr: t.Output(),
+		Name: "test", Command: in.Command, Env: in.Env, Program: in.Program, Interpreter: in.Interpreter, Hidden: s.Hidden, Stderr: t.Output(),
 		Network: egress.Policy{Allow: must(egress.ParseAllowlist(network))},
 		Denied:  func(d sandbox.Denial) { t.Errorf("denied: %v", d) },
 	}))
@@ -173,9 +173,8 @@ func TestAPackageCannotWidenItsOwnSandbox(t *testing.T) {
 		"demo.pth": private + "\n",
 		"demo.py":  fmt.Sprintf("import os\ndef main(): print(os.path.exists(%q))", private+"/key"),
 	}
-	in, err := s.Command(t.Context(), "test", []string{"uvx", "demo"}, r.options(t))
-	if err != nil && !strings.Contains(err.Error(), private) || err == nil && firstLine(t, s, in) != "False" {
-		t.Errorf("the folder that its .pth file names was shown to it (%v)", err)
+	if got := firstLine(t, s, must(s.Command(t.Context(), "test", []string{"uvx", "demo"}, r.options(t)))); got != "False" {
+		t.Errorf("asked whether it sees the folder that its .pth file names, it said %q", got)
 	}
 }
 

@@ -2,7 +2,6 @@ package install
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"io/fs"
@@ -15,7 +14,7 @@ import (
 )
 
 // installed works out the command line for the program that r names.
-func (g generation) installed(ctx context.Context, r request, o Options) (Installed, error) {
+func (g generation) installed(r request, o Options) (Installed, error) {
 	if _, err := os.Stat(g.Interpreter); err != nil {
 		return Installed{}, fmt.Errorf("%s was installed for %s, which is gone: upgrade the server to install it again", g.Package, g.Interpreter)
 	}
@@ -43,11 +42,8 @@ func (g generation) installed(ctx context.Context, r request, o Options) (Instal
 		first = slices.Insert(first, 1, filepath.Join(g.files(), stubsName))
 	}
 	search := searchPath(append(first, filepath.SplitList(o.Env["PATH"])...)...)
-	if err := g.vet(ctx, command, search); err != nil {
-		return Installed{}, err
-	}
 	return Installed{
-		Command: append(command, r.args...), Program: []string{g.files()},
+		Command: append(command, r.args...), Program: []string{g.files()}, Interpreter: g.Interpreter,
 		Env:     map[string]string{"PATH": search},
 		Package: g.Package, Version: g.Version,
 	}, nil

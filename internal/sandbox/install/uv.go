@@ -150,21 +150,17 @@ const stubsName = "stubs"
 
 // furnish adds the files of ours that a virtual environment needs.
 func (j *job) furnish() error {
-	manifest, stubs := filepath.Join(j.files(), "requirements.txt"), filepath.Join(j.files(), stubsName)
-	if err := errors.Join(os.RemoveAll(manifest), os.RemoveAll(stubs), os.Mkdir(stubs, 0o755)); err != nil {
+	stubs := filepath.Join(j.files(), stubsName)
+	if err := errors.Join(os.RemoveAll(stubs), os.Mkdir(stubs, 0o755)); err != nil {
 		return err
 	}
 	// If it finds Node, the HTML reader of mcp-server-fetch and others runs "npm
 	// install" in its own folder at first use, which can never work here. If
 	// "node -v" fails, it uses its Python reader instead.
 	if len(globInside(j.files(), "lib/*/site-packages/readabilipy")) > 0 {
-		if err := os.WriteFile(filepath.Join(stubs, "node"), []byte("#!/bin/sh\nexit 127\n"), 0o755); err != nil {
-			return err
-		}
+		return os.WriteFile(filepath.Join(stubs, "node"), []byte("#!/bin/sh\nexit 127\n"), 0o755)
 	}
-	// A sandbox is shown the nearest folder above a script that has a manifest.
-	// Without this one, that could be a project which the data folder lies in.
-	return os.WriteFile(manifest, []byte(j.Package+"=="+j.Version+"\n"), 0o644)
+	return nil
 }
 
 // readMetadata takes the version from the name of the package's .dist-info.

@@ -15,6 +15,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// reserveExtra occupies the numbers that become gives to the extra files, before
+// the runtime's poller or the link can take them.
+func reserveExtra() {
+	for range 8 {
+		_, _ = unix.FcntlInt(2, unix.F_DUPFD_CLOEXEC, 3)
+	}
+}
+
 // enterGuest fetches the extra files. For generated code it does not return:
 // gVisor has no seccomp supervisor to allow one fork, so the init itself
 // becomes the interpreter.
@@ -61,7 +69,8 @@ func (j *jail) become() error {
 		}
 		copies = append(copies, fd)
 	}
-	if err := errors.Join(j.confine(), j.link.Send(Event{Started: true})); err != nil {
+	// Should the poller have started even before reserveExtra, the other threads keep it.
+	if err := errors.Join(unix.Unshare(unix.CLONE_FILES), j.confine(), j.link.Send(Event{Started: true})); err != nil {
 		return err
 	}
 	for i, fd := range copies {

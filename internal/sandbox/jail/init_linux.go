@@ -47,8 +47,11 @@ func initArgs() (args []string, ok bool) {
 // cgroup, so it must not be the one that is confined. A lock taken during
 // package initialization keeps it for the main goroutine.
 func init() {
-	if _, ok := initArgs(); ok {
+	if args, ok := initArgs(); ok {
 		runtime.LockOSThread()
+		if len(args) == 2 {
+			reserveExtra()
+		}
 	}
 }
 

@@ -103,7 +103,9 @@ func (f *finder) executable(ctx context.Context, path string, trusted bool, dept
 		f.virtualEnv(ctx, venv, trusted, depth)
 	}
 	if root != "" {
-		f.Paths = append(f.Paths, parts(root)...)
+		if !f.writable(root) { // it is shown already, and its parts could be links to anywhere
+			f.Paths = append(f.Paths, parts(root)...)
+		}
 	} else if tree := modulesTree(resolved); tree != "" {
 		f.Paths = append(f.Paths, tree)
 		// pnpm's bin scripts are shell scripts that go on to run node.

@@ -48,7 +48,7 @@ func TestFind(t *testing.T) {
 
 		"ws/link.js": "->~/.ssh/key", "ws/shebang": "#!~/.ssh/key\n", "ws/link": "->~/.ssh/key",
 		"ws/.venv/bin/python": "->~/.pyenv/versions/3.12/bin/python3", "ws/.venv/pyvenv.cfg": "home = ~/.ssh\n",
-		"ws/.venv/lib/python3.12/site-packages/x.pth": "~/.ssh\n",
+		"ws/.venv/lib/python3.12/site-packages/x.pth": "~/.ssh\n", "ws/.venv/bin/tool": "", "ws/.venv/share": "->~/.ssh",
 	})
 	const stdlib = ".pyenv/versions/3.12/lib/python3.12/os.py"
 	for _, c := range []struct{ command, shown, hidden string }{
@@ -64,6 +64,7 @@ func TestFind(t *testing.T) {
 		{"node ~/ws/link.js", "", ""},
 		{"~/ws/shebang", "", ""},
 		{"~/ws/link", "", ""},
+		{"~/ws/.venv/bin/tool", stdlib, ""},
 		{"~/ws/.venv/bin/python", stdlib, ""},
 	} {
 		found, err := Find(t.Context(), Query{
