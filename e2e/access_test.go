@@ -35,8 +35,8 @@ func TestWhatIsNotGrantedLooksAbsent(t *testing.T) {
 	g := serve(t, narrow, server, local("other", fake.Options{}))
 	for _, e := range eras {
 		c := g.client(t, e, "ana")
-		equal(t, "tools", c.tools(), `["s__echo","s__get","s__greet"]`)
-		equal(t, "tools of one server", g.client(t, e, "ana", at("s")).tools(), `["echo","get","greet"]`)
+		equal(t, "tools", c.tools(), `["read_result","s__echo","s__get","s__greet"]`)
+		equal(t, "tools of one server", g.client(t, e, "ana", at("s")).tools(), `["echo","get","greet","read_result"]`)
 		equal(t, "prompts", c.do("prompts/list", "").Get("result.prompts.#.name").Raw, `["s__greet"]`)
 		equal(t, "resources", c.do("resources/list", "").Get("result.resources").Raw, `[]`)
 
@@ -124,7 +124,7 @@ func TestEveryAPIRouteNeedsAKeyAndMostAnAdmin(t *testing.T) {
 	status, spec := g.get("/api/openapi.json", keyOf("eve"))
 	equal(t, "the description", status, http.StatusOK)
 	forAnyUser := map[string]bool{
-		"get /api/status": true, "get /api/tools": true, "post /api/tools/{tool}/call": true,
+		"get /api/status": true, "get /api/tools": true, "get /api/tools/lint": true, "post /api/tools/{tool}/call": true,
 		"get /api/approvals": true, "post /api/approvals/{id}/approve": true, "post /api/approvals/{id}/reject": true,
 	}
 	routes := 0

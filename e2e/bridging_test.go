@@ -227,7 +227,7 @@ func TestALegacyClientGetsOnlyWhatItsEraAllows(t *testing.T) {
 	g := serve(t, everyone, server)
 	for e, want := range map[era][2]string{
 		legacy: {`{"name":"s__rows","inputSchema":{"type":"object","properties":{"any":{}}},"execution":{"taskSupport":"optional"}}`, `{"result":[1,2]}`},
-		modern: {`{"name":"s__rows","inputSchema":{"type":"object","properties":{"any":true}},"outputSchema":{"type":"array"}}`, `[1,2]`},
+		modern: {`{"name":"s__rows","inputSchema":{"type":"object","properties":{"any":true}},"outputSchema":{"anyOf":[{"type":"array"},{"type":"object","required":["gatehouse/result"]}]}}`, `[1,2]`},
 	} {
 		c := g.client(t, e, "ana")
 		equal(t, "definition", c.do("tools/list", "").Get(`result.tools.#(name=="s__rows")`).Raw, want[0])

@@ -17,7 +17,7 @@ func TestBytesPassUntouched(t *testing.T) {
 	const (
 		values = `{"big":9223372036854775807,"price":1.10,"tiny":1E-400,"text":"e\u0301 <&> \u2028 世界","nested":[{"z":null,"a":-0}]}`
 		rest   = `"inputSchema":{"type":"object","$defs":{"n":{"maximum":9223372036854775807,"multipleOf":1.10}},"properties":{"a":{"$ref":"#/$defs/n"}}},` +
-			`"outputSchema":{"type":"object","required":["x"]},"annotations":{"readOnlyHint":true,"mood":"calm"},"_meta":{"example.com/k":[1.0]},"novel":{"a":1}`
+			`"outputSchema":{"type":"object","properties":{"x":{"maximum":1.10}}},"annotations":{"readOnlyHint":true,"mood":"calm"},"_meta":{"example.com/k":[1.0]},"novel":{"a":1}`
 		result = `"content":[{"type":"text","text":"half \ud83d","annotations":{"priority":0.50},"_meta":{"k":1},"novel":2}],"structuredContent":` +
 			values + `,"_meta":{"example.com/k":1.0},"novel":[3]`
 		failure = `"content":[{"type":"text","text":"no"}],"isError":true`
@@ -46,7 +46,7 @@ func TestBytesPassUntouched(t *testing.T) {
 
 func TestAnErrorFromAToolWithAnOutputSchemaIsDelivered(t *testing.T) {
 	t.Parallel()
-	typed := `{"name":"typed","inputSchema":{"type":"object"},"outputSchema":{"type":"object","required":["x"]}}`
+	typed := `{"name":"typed","inputSchema":{"type":"object"},"outputSchema":{"type":"object","properties":{"x":{"maximum":1.10}}}}`
 	g := serve(t, everyone, local("s", fake.Options{Extra: []string{typed}}))
 	const failure = `"content":[{"type":"text","text":"no"}],"isError":true`
 	for _, e := range eras {

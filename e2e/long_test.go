@@ -5,6 +5,8 @@ package e2e
 import (
 	"math/rand/v2"
 	"testing"
+
+	"gatehouse/e2e/fake"
 )
 
 func TestCrashLoop(t *testing.T) {
@@ -16,3 +18,9 @@ func TestCrashLoop(t *testing.T) {
 }
 
 func TestReloadLoop(t *testing.T) { reloadUnderLoad(t, 120) }
+
+func TestFailoverLoop(t *testing.T) {
+	for _, o := range []fake.Options{{}, {Modern: true}} {
+		failOver(t, o, 8)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,6 +28,9 @@ func TestMain(m *testing.M) {
 		var o fake.Options
 		if err := json.Unmarshal([]byte(os.Args[2]), &o); err != nil {
 			panic(err)
+		}
+		if address := os.Getenv("LISTEN"); address != "" {
+			panic(http.ListenAndServe(address, fake.New(o)))
 		}
 		fake.New(o).ServeStdio()
 		syscall.Exit(0) // os.Exit would give the race detector a second

@@ -61,7 +61,7 @@ func TestEveryPageIsReadAndALoopIsCut(t *testing.T) {
 	contains(t, g.run("status", "loop"), "a cursor repeats")
 
 	g.reload(everyone, local("paged", fake.Options{PageSize: 3}), `limits { tools = 4 }`)
-	eventually(t, "the limit holds", func() bool { return strings.Count(names("paged"), ",") == 3 })
+	eventually(t, "the limit holds", func() bool { return strings.Count(names("paged"), ",") == 4 })
 	contains(t, g.run("status"), "more than the limit of 4")
 }
 
@@ -101,7 +101,7 @@ func TestADeadOrSlowServerHoldsUpNoOther(t *testing.T) {
 func TestAServerThatDislikesTheProbeIsStillReached(t *testing.T) {
 	t.Parallel()
 	g := serve(t, everyone, local("silent", fake.Options{OnDiscover: "ignore"}), local("fragile", fake.Options{OnDiscover: "exit"}),
-		serverBlock("late", `command = ["sh", "-c", "sleep 1.5; exec \"$@\"", "sh", `+fakeCommand(fake.Options{Modern: true})+`]`))
+		serverBlock("late", `command = ["sh", "-c", "sleep 1.5; exec \"$@\"", "sh", `+fakeCommand(fake.Options{Modern: true})+`]`, readsSelf()))
 	for server, protocol := range map[string]string{"silent": "2025-11-25", "fragile": "2025-11-25", "late": "2026-07-28"} {
 		equal(t, server, g.client(t, modern, "ana").call(server+"__echo", "").text(), "echo")
 		contains(t, g.run("status", server), protocol)
@@ -124,7 +124,7 @@ func TestNoiseOnStdoutAndStderrIsLogged(t *testing.T) {
 func TestALargeResultArrivesAndOnePastTheLimitFailsAlone(t *testing.T) {
 	t.Parallel()
 	_, events := remote(t, "events", "/mcp", fake.Options{Modern: true, OddEvents: true})
-	g := serve(t, everyone, allUpstreams(t, fake.Options{}), events, `limits { result = "6MB" }`)
+	g := serve(t, everyone, allUpstreams(t, fake.Options{}), events, `limits { result = "6MB" }`, `results { threshold = "6MB" }`)
 	c := g.client(t, modern, "ana")
 	for _, server := range append([]string{"events"}, upstreams...) {
 		c.call(server+"__set", `{"value":"kept"}`)

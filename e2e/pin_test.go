@@ -57,7 +57,7 @@ func TestAProgramUpgradedInPlaceGetsNoCallUnderItsOldDefinition(t *testing.T) {
 	script := filepath.Join(t.TempDir(), "server.sh")
 	release := func(o fake.Options) { writeFile(t, script, "exec "+strings.ReplaceAll(fakeCommand(o), `", "`, `" "`)) }
 	release(firstRelease)
-	g := serve(t, everyone, serverBlock("s", fmt.Sprintf(`command = ["/bin/sh", %q]`, script)))
+	g := serve(t, everyone, serverBlock("s", fmt.Sprintf(`command = ["/bin/sh", %q]`, script), readsSelf(filepath.Dir(script))))
 	release(secondRelease)
 	c := g.client(t, modern, "ana")
 	equal(t, "the very first call", c.call("s__shaped", "").denial(), "definition_changed")

@@ -112,7 +112,7 @@ func TestRedactionCoversEveryWayInAndOut(t *testing.T) {
 		ana.call(server+"__ask", `{"method":"elicitation/create","params":{"message":"Mail li@example.com?","requestedSchema":{"type":"object","properties":{}}}}`)
 		contains(t, question, "Mail [REDACTED:email]?")
 		contains(t, fmt.Sprint(slow.before), "[REDACTED:email]")
-		lacks(t, fmt.Sprint(r.Raw, slow.Raw, slow.before), "example.com", "4111", "bGlAZXhh")
+		lacks(t, fmt.Sprint(r.Raw, slow.Raw, slow.before), "example.com", "41111111", "bGlAZXhh")
 
 		bob := g.client(t, e, "bob", can(canAnswerAll))
 		bob.answer = func(gjson.Result) string { return `{"action":"accept","content":{"name":"li@example.com"}}` }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -13,15 +14,33 @@ import (
 	"gatehouse/e2e/fake"
 )
 
-func (c *client) pid(tool string) int {
-	c.t.Helper()
-	r := c.call(tool, "")
-	pid, err := strconv.Atoi(r.text())
-	if err != nil {
-		c.t.Fatalf("no pid in %s", r.Raw)
+func (c *client) pid(tool string) int { return hostPID(c.t, c.call(tool, "")) }
+
+// hostPID returns the pid that a tool has answered with, as this side of the sandbox knows it.
+func hostPID(t *testing.T, r reply) int {
+	t.Helper()
+	inner, namespace, _ := strings.Cut(r.text(), " ")
+	if pid, err := strconv.Atoi(inner); err == nil && namespace == "" {
+		return pid
 	}
-	return pid
+	for _, dir := range must(filepath.Glob("/proc/[0-9]*")) {
+		if link, _ := os.Readlink(dir + "/ns/pid"); link == namespace && link != "" {
+			status, _ := os.ReadFile(dir + "/status")
+			if regexp.MustCompile(`(?m)^NSpid:.*\s` + inner + `$`).Match(status) {
+				return must(strconv.Atoi(filepath.Base(dir)))
+			}
+		}
+	}
+	t.Fatalf("no pid in %s", r.Raw)
+	return 0
 }
+
+// readsSelf lets a shell in a sandbox run the fake server, and read the other paths.
+func readsSelf(paths ...string) string {
+	return "sandbox { read = " + string(must(json.Marshal(append(paths, self)))) + " }"
+}
+
+const unconfined = `isolation = "none"`
 
 func window(id string) func(*client) { return header("Gatehouse-Instance", id) }
 
@@ -86,15 +105,24 @@ func TestAnIdleOrCrashedServerStartsAgainAndSaysSoOnce(t *testing.T) {
 
 func TestAServerInheritsNoEnvironment(t *testing.T) {
 	t.Parallel()
-	g := serve(t, everyone, local("s", fake.Options{}, `env = { GIVEN = "yes", PORT = 80 }`))
+	const env = `env = { GIVEN = "yes", PORT = 80 }`
+	c := serve(t, everyone, local("confined", fake.Options{}, env), local("s", fake.Options{}, env, unconfined)).client(t, modern, "ana")
 	want := "GIVEN=yes\nPATH=" + filepath.Dir(self) + ":/usr/local/bin:/usr/bin:/bin\nPORT=80"
-	equal(t, "environment", g.client(t, modern, "ana").call("s__env", "").text(), want)
+	equal(t, "environment", c.call("s__env", "").text(), want)
+	confined := c.call("confined__env", "").text()
+	contains(t, confined, "GIVEN=yes", "PORT=80")
+	lacks(t, confined, "PLANTED", "XDG_STATE_HOME", "GATEHOUSE_CONFIG")
 }
 
 func TestNoProcessOutlivesItsServerOrTheGateway(t *testing.T) {
 	t.Parallel()
+	t.Run("confined", func(t *testing.T) { endsWhole(t, readsSelf()) })
+	t.Run("unconfined", func(t *testing.T) { endsWhole(t, unconfined) })
+}
+
+func endsWhole(t *testing.T, isolation string) {
 	// Two shells above a server that ignores both the end of its input and SIGTERM.
-	tree := serverBlock("s", `command = ["sh", "-c", "trap '' TERM; sh -c '\"$@\"; true' sh \"$@\"; true", "sh", `+fakeCommand(fake.Options{Stubborn: true})+`]`)
+	tree := serverBlock("s", `command = ["sh", "-c", "trap '' TERM; sh -c '\"$@\"; true' sh \"$@\"; true", "sh", `+fakeCommand(fake.Options{Stubborn: true})+`]`, isolation)
 	for name, end := range map[string]func(*gateway){
 		"kill -9": (*gateway).kill,
 		"drain":   (*gateway).stop,
@@ -131,7 +159,7 @@ func TestTheCatalogIsRememberedAndStartsNothing(t *testing.T) {
 	}
 	install(fake.Options{})
 	web := listen(t, fake.New(fake.Options{Modern: true}))
-	g.configure(everyone, serverBlock("s", `command = ["sh", "server.sh"]`, unpinned), serverBlock("web", `url = "`+web.URL+`/mcp"`))
+	g.configure(everyone, serverBlock("s", `command = ["sh", "server.sh"]`, unpinned, unconfined), serverBlock("web", `url = "`+web.URL+`/mcp"`))
 	g.start()
 	before := g.client(t, modern, "ana").do("tools/list", "").Get("result").Raw
 	contains(t, before, "s__echo", "web__echo")

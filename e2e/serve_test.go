@@ -64,7 +64,7 @@ func TestABadConfigIsRefusedAndTheRunningOneStays(t *testing.T) {
 	n := c.watch()
 	g.reload(strings.Replace(everyone, `allow "*" {}`, `allow "s__pid" {}`, 1), local("s", fake.Options{}, `timeout = "5s"`))
 	n.expect(toolsChanged)
-	equal(t, "the new grant", c.tools(), `["s__pid"]`)
+	equal(t, "the new grant", c.tools(), `["read_result","s__pid"]`)
 	equal(t, "the process after a reload", c.pid("s__pid"), pid)
 	lacks(t, g.run("status"), "is refused")
 }

@@ -87,11 +87,10 @@ func TestTheStdioBridge(t *testing.T) {
 	g := serve(t, everyone, local("s", fake.Options{}, `share = "instance"`, unpinned))
 	for _, e := range eras {
 		b, other := g.bridge(t, e, "ana"), g.bridge(t, e, "ana", "s")
-		pid := b.do("tools/call", toolCall("s__pid", "")).text()
-		otherPID := other.do("tools/call", toolCall("pid", "")).text()
+		pid, otherPID := hostPID(t, b.do("tools/call", toolCall("s__pid", ""))), hostPID(t, other.do("tools/call", toolCall("pid", "")))
 		equal(t, "each window has a process", pid != otherPID, true)
 		_ = other.in.Close()
-		eventually(t, "a closed window's process ends", func() bool { return !alive(int(gjson.Parse(otherPID).Int())) })
+		eventually(t, "a closed window's process ends", func() bool { return !alive(otherPID) })
 
 		b.send("not JSON")
 		equal(t, "a bad line", b.until(method("")).Get("error.code").Int(), -32700)

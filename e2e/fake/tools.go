@@ -1,6 +1,7 @@
 package fake
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -26,7 +27,7 @@ var tools = map[string]func(r *request, args gjson.Result){
 	},
 	"big":   func(r *request, args gjson.Result) { r.reply(text(strings.Repeat("x", int(args.Get("bytes").Int())))) },
 	"count": func(r *request, args gjson.Result) { r.reply(text(strconv.Itoa(r.Count(args.Get("of").String())))) },
-	"pid":   func(r *request, _ gjson.Result) { r.reply(text(strconv.Itoa(os.Getpid()))) },
+	"pid":   func(r *request, _ gjson.Result) { r.reply(text(identity(os.Getpid()))) },
 	"env":   func(r *request, _ gjson.Result) { r.reply(text(strings.Join(os.Environ(), "\n"))) },
 	"drop":  func(r *request, _ gjson.Result) { r.hangUp() },
 	"get":   func(r *request, _ gjson.Result) { r.reply(text(r.value("state"))) },
@@ -69,9 +70,38 @@ var tools = map[string]func(r *request, args gjson.Result){
 			r.fail(-32603, err.Error(), "null")
 			return
 		}
-		r.reply(text(strconv.Itoa(cmd.Process.Pid)))
+		r.reply(text(identity(cmd.Process.Pid)))
 	},
+	// add reads a counter, pauses and writes it back, so calls that overlap lose an update.
+	"add": func(r *request, args gjson.Result) {
+		key := "counter " + args.Get("key").String()
+		before := r.value(key)
+		time.Sleep(time.Duration(args.Get("ms").Int()) * time.Millisecond)
+		r.values.Store(key, before+args.Get("text").String())
+		r.reply(text(before + args.Get("text").String()))
+	},
+	// once appends its id to a file, which outlives the server.
+	"once": func(r *request, args gjson.Result) {
+		f, err := os.OpenFile(args.Get("file").String(), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+		if err == nil {
+			_, err = fmt.Fprintln(f, args.Get("id").String())
+			err = errors.Join(err, f.Close())
+		}
+		if err != nil {
+			r.fail(-32603, err.Error(), "null")
+			return
+		}
+		time.Sleep(5 * time.Millisecond)
+		r.reply(text(r.Name))
+	},
+	"name":  func(r *request, _ gjson.Result) { r.reply(text(r.Name)) },
 	"greet": func(r *request, args gjson.Result) { r.reply(text("Hello, " + args.Get("name").String() + "!")) },
+}
+
+// identity is a pid, and on Linux the namespace in which it means something.
+func identity(pid int) string {
+	namespace, _ := os.Readlink("/proc/self/ns/pid")
+	return fmt.Sprint(pid, " ", namespace)
 }
 
 func (r *request) capabilities() gjson.Result {
@@ -89,6 +119,9 @@ func (r *request) call() {
 		r.startTask(name)
 	case tools[name] != nil:
 		tools[name](r, r.params.Get("arguments"))
+	case r.params.Get("arguments.rows").Exists():
+		rows := Rows(int(r.params.Get("arguments.rows").Int()))
+		r.reply(text(rows) + `,"structuredContent":` + rows)
 	case r.params.Get("arguments.members").Exists(): // the extra ones are raw or echo
 		tools["raw"](r, r.params.Get("arguments"))
 	default:
@@ -184,4 +217,13 @@ func (r *request) listTools() {
 		next = fmt.Sprintf(`,"nextCursor":"%d"`, r.PageSize)
 	}
 	r.reply(`"tools":[` + strings.Join(all[from:to], ",") + `]` + next)
+}
+
+// Rows returns a table as JSON, at about 200 bytes a row.
+func Rows(n int) string {
+	rows := make([]string, n)
+	for i := range rows {
+		rows[i] = fmt.Sprintf(`{"id":%d,"price":%d.10,"name":"第%[1]d行 🦉","note":"a \"quoted\" line\n%[3]s"}`, 9007199254740993+i, i, strings.Repeat("é…x", 18))
+	}
+	return `{"rows":[` + strings.Join(rows, ",") + `]}`
 }

@@ -29,12 +29,15 @@ func (a *app) check() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			cfg.Warnings = append(cfg.Warnings, compareVersions(cmd.Context(), src, cfg)...)
+			versions := compareVersions(cmd.Context(), src, cfg)
 			tests := policy.RunTests(cfg)
 			failed := slices.DeleteFunc(slices.Clone(tests), func(t policy.TestResult) bool { return t.Passed })
 			if a.json {
-				err = printJSON(map[string]any{"valid": len(failed) == 0, "config": cfg.Path, "servers": len(cfg.Servers), "warnings": cfg.Warnings, "tests": tests})
+				err = printJSON(map[string]any{"valid": len(failed) == 0, "config": cfg.Path, "servers": len(cfg.Servers), "warnings": cfg.Warnings, "tests": tests, "versions": versions})
 			} else {
+				for _, finding := range versions {
+					say("%s", finding)
+				}
 				printCheck(src, cfg, len(tests), failed)
 			}
 			if err == nil && len(failed) > 0 {

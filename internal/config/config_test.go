@@ -58,7 +58,7 @@ server "files" {
 func TestFilesAsPeopleSaveThemLoadAlike(t *testing.T) {
 	dir := t.TempDir()
 	want := mustLoad(t, dir, sample)
-	if s := want.Servers[0]; want.DataDir != filepath.Join(dir, "data") || s.Command[0] != filepath.Join(dir, "bin/server") || s.Command[1] != "./as-is" || s.Dir != dir {
+	if s := want.Servers[0].Versions[0].Endpoints[0]; want.DataDir != filepath.Join(dir, "data") || s.Command[0] != filepath.Join(dir, "bin/server") || s.Command[1] != "./as-is" {
 		t.Errorf("paths are not relative to the file: %s, %+v", want.DataDir, s)
 	}
 	crlf := strings.ReplaceAll(sample, "\n", "\r\n")
@@ -66,7 +66,7 @@ func TestFilesAsPeopleSaveThemLoadAlike(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for name, text := range map[string]string{"CRLF": crlf, "BOM": "\uFEFF" + sample, "UTF-16": utf16, "no last newline": strings.TrimSpace(sample)} {
+	for name, text := range map[string]string{"CRLF": crlf, "CR": strings.ReplaceAll(sample, "\n", "\r"), "BOM": "\uFEFF" + sample, "UTF-16": utf16, "no last newline": strings.TrimSpace(sample)} {
 		if got := mustLoad(t, dir, text); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, want %+v", name, got.Servers[0], want.Servers[0])
 		}

@@ -43,7 +43,7 @@ func TestEveryExampleInTheManualLoads(t *testing.T) {
 
 func TestEveryKeyIsInTheReference(t *testing.T) {
 	reference := matchesIn(t, `(?s)(.+)`, "../../docs/configuration.md")[0]
-	for _, key := range matchesIn(t, `\.(?:get|choice|duration|size|count|path|block|blocks|uniqueBlocks|eachBlock|expression|object|span|url)\("(\w+)"`, "*.go") {
+	for _, key := range matchesIn(t, `\.(?:get|choice|duration|size|count|path|block|blocks|uniqueBlocks|eachBlock|expression|object|span|url|paths|oneOrMore|merge)\("(\w+)"`, "*.go") {
 		if !strings.Contains(reference, "`"+key+"`") && !strings.Contains(reference, "`"+key+` "`) {
 			t.Errorf("%s is missing", key)
 		}

@@ -84,3 +84,34 @@ func TestALoosenedSchemaAcceptsWhatFiltersLeave(t *testing.T) {
 		t.Errorf("it no longer describes: %s", []byte(loose))
 	}
 }
+
+func TestAdmitAcceptsTheMemberAndStillRefusesMisfits(t *testing.T) {
+	for text, values := range map[string][2]string{ // one that fits, and one that does not
+		`{"type":"object","required":["a"],"additionalProperties":false,"properties":{"a":{"$ref":"#/properties/b"},"b":{"type":"string"}}}`: {`{"a":""}`, `{"b":""}`},
+		`{"$schema":"http://json-schema.org/draft-07/schema#","$ref":"#/definitions/x","definitions":{"x":{"required":["a"]}}}`:              {`{"a":1}`, `{}`},
+		`{"type":"object","additionalProperties":{"type":"number"},"minProperties":2}`:                                                       {`{"a":1,"b":2}`, `{"a":1,"b":""}`},
+		`{"type":"object","allOf":[{"properties":{"a":true}}],"unevaluatedProperties":false}`:                                                {`{"a":1}`, `{"b":1}`},
+		`{"type":"array","items":{"type":"number"}}`:                                                                                         {`[1]`, `[""]`},
+	} {
+		s := mustPublish(t, string(Admit(mcp.Raw(text), "m")))
+		if err := errors.Join(s.Check(mcp.Raw(`{"m":{}}`)), s.Check(mcp.Raw(values[0]))); err != nil || s.Check(mcp.Raw(values[1])) == nil {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}
+
+func TestBreaksDependOnWhoWrites(t *testing.T) {
+	for _, test := range [][4]string{ // before, after, and what breaks as input and as output
+		{`{"type":"integer"}`, `{"type":"number"}`, ``, `x changes its type from [integer] to [number]`},
+		{`{"enum":["a","b"]}`, `{"enum":["a"]}`, `x takes fewer values`, ``},
+		{`{"maximum":9}`, `{"maximum":5}`, `x has tighter bounds, or another pattern`, ``},
+		{`{"items":{"properties":{"a":{}}}}`, `{"items":{"properties":{"a":{},"b":{}},"required":["a"]}}`, `x[].a is now required`, ``},
+		{`{"properties":{"a":{},"b":{}},"required":["a","b"]}`, `{"properties":{"a":{}}}`, `x.b is gone`, `x.a may now be missing;x.b is gone`},
+		{`{"$ref":"#"}`, `{"$ref":"#","description":"Recursive."}`, ``, ``},
+	} {
+		before, after := mustPublish(t, `{"properties":{"x":`+test[0]+`}}`), mustPublish(t, `{"properties":{"x":`+test[1]+`}}`)
+		if in, out := strings.Join(Breaks(before, after, false), ";"), strings.Join(Breaks(before, after, true), ";"); in != test[2] || out != test[3] {
+			t.Errorf("%s to %s: got %q and %q", test[0], test[1], in, out)
+		}
+	}
+}

@@ -78,19 +78,20 @@ func (c *counter) keptFrom(user string, now time.Time) (kept int) {
 	return kept
 }
 
-// crowdedOut keeps a call for a user who was refused while under an even share.
-// So a flood can empty a shared limit once, but not period after period.
+// crowdedOut keeps one more call free for a user who was refused while under an
+// even share. So a flood can empty a shared limit once, but not period after period.
 func (c *counter) crowdedOut(l *config.Limit, user string, now time.Time) {
-	c.count(l, user, 0, now)
-	if owed := max(1, l.Calls/len(c.recent)) - c.recent[user]; owed > 0 && len(c.recent) > 1 {
+	if c.count(l, user, 0, now); c.recent[user] < c.share(l) && len(c.recent) > 1 {
 		if c.claims == nil {
 			c.claims = map[string]claim{}
 		}
-		c.claims[user] = claim{min(c.claims[user].calls+1, owed), expiry(l, expiry(l, now))}
+		c.claims[user] = claim{min(c.claims[user].calls+1, c.share(l)), expiry(l, expiry(l, now))}
 	}
 }
 
-// count notes a user's calls on a shared counter, and spends their claim.
+func (c *counter) share(l *config.Limit) int { return max(1, l.Calls/len(c.recent)) }
+
+// count notes a user's calls on a shared counter. Their claim ends once they have had their share.
 func (c *counter) count(l *config.Limit, user string, n int, now time.Time) {
 	if c.recent == nil || !expiry(l, c.began).After(now) {
 		// Those who were active still count among the sharers for one more period.
@@ -102,10 +103,7 @@ func (c *counter) count(l *config.Limit, user string, n int, now time.Time) {
 		}
 		c.recent, c.began = active, now
 	}
-	c.recent[user] += n
-	if own := c.claims[user]; own.calls > n {
-		c.claims[user] = claim{own.calls - n, own.until}
-	} else {
+	if c.recent[user] += n; c.recent[user] >= c.share(l) {
 		delete(c.claims, user)
 	}
 }
