@@ -41,12 +41,14 @@ var errorText = sync.OnceValue(func() patterns {
 // call or the program's stderr. It returns the paths in that text that exist on
 // the host but that the sandbox hides or keeps read-only, and the process limit
 // if that has just been hit. It does not pass them to Denied; but every blocked
-// connection so far has been passed to Denied when it returns.
+// connection and system call so far has been passed to Denied when it returns.
 func (p *Process) Diagnose(text string) (denials []Denial) {
 	if p.view == nil {
 		return nil
 	}
-	p.gate.Sync()
+	if p.gate.Sync(); p.drain != nil {
+		p.drain()
+	}
 	text = text[max(0, len(text)-maxText):]
 	if p.hitProcessLimit(text) {
 		denials = append(denials, p.spec.limitDenial(limit.Processes))

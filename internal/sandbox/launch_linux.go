@@ -38,7 +38,7 @@ func (p *Process) startInit(ctx context.Context, l launch) error {
 	s := &session{Process: p, launch: l, group: &limit.Group{}, ended: make(chan struct{})}
 	err := s.begin(ctx)
 	if err == nil {
-		p.stop, p.kill, p.held = s.hangUp, s.killInit, s.describeLimits()
+		p.stop, p.kill, p.drain, p.held = s.hangUp, s.killInit, s.drain, s.describeLimits()
 		if s.group.Held.Processes > 0 {
 			p.refusals = s.group.Refusals
 		}

@@ -25,6 +25,8 @@ type Process struct {
 
 	// The backend sets these. The first two start what Stop and Kill wait for.
 	stop, kill func()
+	// drain waits for the denials that an init has sent, where there is one.
+	drain func()
 	// refusals counts forks that the process limit has refused, where the kernel does.
 	refusals func() int64
 	// held says for Doctor how memory, processes and CPUs are limited.

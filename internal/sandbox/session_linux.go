@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync"
 	"time"
 
 	"gatehouse/internal/process"
@@ -19,10 +20,14 @@ type session struct {
 	link   *jail.Link
 	stderr *stderrCopy
 	ended  chan struct{} // closes when cmd has
+	acting sync.Mutex    // held from reading an event until it has been acted on
 }
 
 // next returns the init's next event, after acting on it if it is routine.
 func (s *session) next() (event jail.Event, err error) {
+	s.link.Await()
+	s.acting.Lock()
+	defer s.acting.Unlock()
 	files, err := s.link.Receive(&event)
 	if event.Network {
 		return event, s.gate.Serve(files)
@@ -41,6 +46,19 @@ func (s *session) next() (event jail.Event, err error) {
 		s.spec.Denied(Denial{Kind: "file", What: path, Reason: "it was removed, since it would have given git another config and other hooks"})
 	}
 	return event, err
+}
+
+// drain returns once the events sent so far have been acted on, or a flood has outlasted its patience.
+func (s *session) drain() {
+	for range 1000 {
+		s.acting.Lock()
+		unread := s.link.Unread()
+		s.acting.Unlock()
+		if !unread {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
 }
 
 func (s *session) syscallDenial(name string) Denial {

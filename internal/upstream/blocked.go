@@ -3,6 +3,8 @@ package upstream
 import (
 	"errors"
 	"fmt"
+	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,6 +44,26 @@ func (l *blockLog) add(d sandbox.Denial) {
 		l.kept = slices.Delete(l.kept, i, i+1)
 	}
 	l.kept = append(l.kept[max(0, len(l.kept)+1-keptBlocked):], b)
+}
+
+// learnPorts mends the fix for a name that was only looked up, which guesses at
+// port 443, if a failed call's text shows another.
+func (l *blockLog) learnPorts(text string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i, b := range l.kept {
+		if b.fix != fmt.Sprintf(`network = ["%s:443"]`, b.What) {
+			continue
+		}
+		_, rest, _ := strings.Cut(text, b.What+":")
+		port, _ := strconv.ParseUint(rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789"))], 10, 16)
+		if port == 0 && strings.Contains(text, "http://"+b.What) {
+			port = 80
+		}
+		if port != 0 {
+			l.kept[i].fix = fmt.Sprintf(`network = ["%s:%d"]`, b.What, port)
+		}
+	}
 }
 
 func (l *blockLog) since(start time.Time) []Blocked {
@@ -121,7 +143,8 @@ func (sl *slot) blame(c *call.Call, start time.Time, res *call.Result, err error
 		text.WriteString(mcp.AsObject(block).Text("text") + "\n")
 	}
 	sl.diagnose(text.String())
-	blocked := sl.blocked.since(start)
+	sl.endpoint.service.Load().blocked.learnPorts(text.String() + string(c.Arguments()))
+	blocked := causes(sl.blocked.since(time.Time{}), start, text.String())
 	switch exit, ended := errors.AsType[*sandbox.Exit](err); {
 	case len(blocked) == 0:
 		return err
@@ -132,6 +155,44 @@ func (sl *slot) blame(c *call.Call, start time.Time, res *call.Result, err error
 	}
 	res.Blocked = sandboxRefusal(c, blocked).Denial
 	return nil
+}
+
+var (
+	// chromiumHome is where Chromium connects by itself, at its start and now and then.
+	chromiumHome    = regexp.MustCompile(`\.(google|googleapis|gstatic|gvt1)\.com(:\d+)?$`)
+	unreachableText = regexp.MustCompile(`(?i)ECONN|ENOTFOUND|EAI_|ERR_NAME|ERR_CONNECTION|getaddrinfo|no such host|name or service|` +
+		`resol(ve |ution)|unreachable|connection (refused|error|failed|issue|attempts)|(not|to) connect|fetch failed|network error`)
+)
+
+// causes picks what a failure that began at start can be put down to. Programs
+// probe for system calls and local ports, and browsers call home, and carry on
+// when they are refused: such things count only if the failure's text bears them out.
+func causes(all []Blocked, start time.Time, text string) (found []Blocked) {
+	var named, unnamed []Blocked
+	chatty := slices.ContainsFunc(all, func(b Blocked) bool {
+		return b.Kind == "network" && (b.Last.Before(start) || chromiumHome.MatchString(b.What))
+	})
+	for _, b := range all {
+		host, _, err := net.SplitHostPort(b.What)
+		if err != nil {
+			host = b.What
+		}
+		local := host == "localhost" || net.ParseIP(host).IsLoopback()
+		switch {
+		case b.Last.Before(start), b.Kind == "syscall" && !sandbox.SaysRefused(text):
+		case b.Kind != "network":
+			found = append(found, b)
+		case strings.Contains(text, b.What), !local && strings.Contains(text, host):
+			named = append(named, b)
+		case chromiumHome.MatchString(b.What) && strings.Contains(text, "net::ERR_"): // Chromium's error about another site
+		case unreachableText.MatchString(text), !local && !chatty:
+			unnamed = append(unnamed, b)
+		}
+	}
+	if len(named) == 0 {
+		named = unnamed
+	}
+	return append(found, named...)
 }
 
 // lastWords returns the end of what the slot's process wrote.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
@@ -182,10 +183,12 @@ func (e *engine) result(out code.Outcome) *call.Result {
 		return res
 	}
 	res.Body = res.Body.With("isError", mcp.Raw("true"))
+	// Libraries try to start programs, and carry on when they cannot.
+	causes := slices.DeleteFunc(out.Denials, func(d sandbox.Denial) bool { return d.Kind == "syscall" && !sandbox.SaysRefused(text) })
 	if out.TimedOut {
 		res.Blocked = call.Deny(call.Timeout, "The program was stopped after %s. Calls that it had made stand.", cmp.Or(e.settings.Timeout, code.DefaultTimeout)).Denial
-	} else if len(out.Denials) > 0 {
-		d := out.Denials[len(out.Denials)-1]
+	} else if len(causes) > 0 {
+		d := causes[len(causes)-1]
 		res.Blocked = call.Deny(call.SandboxDenied, "The sandbox blocked %.300s (%s). Code has no network, no shell and no files but /tmp; "+
 			"reach other things with call().", d.What, d.Reason).Denial
 		res.Blocked.Extra = call.BlockedExtra(nil, d.Kind, d.What)

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -30,7 +31,7 @@ type jail struct {
 	user *syscall.Credential
 
 	mu       sync.Mutex
-	reported map[Event]bool
+	reported map[Event]time.Time
 }
 
 // initArgs returns what follows Name on the command line, if this process is an init.
@@ -63,7 +64,7 @@ func Main() {
 		return
 	}
 	process.SealDescriptors()
-	j := &jail{reported: map[Event]bool{}}
+	j := &jail{reported: map[Event]time.Time{}}
 	if err := j.connect(args); err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox init: reach the gateway:", err)
 		syscall.Exit(1)

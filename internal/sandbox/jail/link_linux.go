@@ -84,6 +84,25 @@ func (l *Link) Receive(message any) (files []*os.File, err error) {
 	return files, json.Unmarshal(body, message)
 }
 
+// Await blocks until Receive has something to return. The link must be a Unix socket.
+func (l *Link) Await() {
+	if conn, err := l.Conn.(*net.UnixConn).SyscallConn(); err == nil {
+		_ = conn.Read(func(fd uintptr) bool { // Receive reports any failure
+			_, _, err := unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
+			return !errors.Is(err, unix.EAGAIN)
+		})
+	}
+}
+
+// Unread reports whether a message waits. The link must be a Unix socket.
+func (l *Link) Unread() bool {
+	waiting := 0
+	if conn, err := l.Conn.(*net.UnixConn).SyscallConn(); err == nil {
+		_ = conn.Control(func(fd uintptr) { waiting, _ = unix.IoctlGetInt(int(fd), unix.SIOCINQ) })
+	}
+	return waiting > 0
+}
+
 func readWithFiles(conn *net.UnixConn, into []byte) (n int, files []*os.File, err error) {
 	control := make([]byte, unix.CmsgSpace(4*filesPerFrame))
 	n, size, flags, _, err := conn.ReadMsgUnix(into, control)

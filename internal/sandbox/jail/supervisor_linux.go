@@ -3,6 +3,7 @@ package jail
 import (
 	"errors"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -57,12 +58,12 @@ func (s *supervisor) serve(listeners <-chan seccomp.Listener) {
 	}
 }
 
-// report tells the gateway of each refusal once, before the program learns of it.
+// report tells the gateway of a refusal before the program learns of it, and of the same one at most once a second.
 func (j *jail) report(e Event) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if !j.reported[e] && len(j.reported) < maxReports {
-		j.reported[e] = true
+	if last, known := j.reported[e]; known && time.Since(last) > time.Second || !known && len(j.reported) < maxReports {
+		j.reported[e] = time.Now()
 		_ = j.link.Send(e)
 	}
 }

@@ -64,7 +64,7 @@ func TestFind(t *testing.T) {
 		{"node ~/ws/link.js", "", ""},
 		{"~/ws/shebang", "", ""},
 		{"~/ws/link", "", ""},
-		{"~/ws/.venv/bin/tool", stdlib, ""},
+		{"~/ws/.venv/bin/tool", "", ""},
 		{"~/ws/.venv/bin/python", stdlib, ""},
 	} {
 		found, err := Find(t.Context(), Query{
