@@ -1,12 +1,12 @@
-# Test tools and peers are installed under .tools and e2e/peers, and nowhere else.
+# Test tools and peers are installed under .tools and e2e/peers, but for the system packages in e2e/peers/system.sh.
 TOOLS := $(CURDIR)/.tools
 PEERS := e2e/peers
 CONDA ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda; true))
 RUN := PATH="$(TOOLS)/python/bin:$(TOOLS)/conda/bin:$(CURDIR)/$(PEERS)/node_modules/.bin:$$PATH"
 
-.PHONY: test test-long lint tools build clean
+.PHONY: test test-long lint tools system build clean
 
-test: lint
+test: system lint
 	$(RUN) go test -race -count=1 -tags peers -timeout 15m ./...
 
 test-long:
@@ -18,11 +18,17 @@ lint: tools
 	go vet -tags peers,long ./...
 	$(RUN) golangci-lint run
 	go mod tidy -diff
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/gatehouse
+	for os in linux darwin; do for arch in amd64 arm64; do \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -o /dev/null ./cmd/gatehouse || exit 1; done; done
 	cd $(PEERS) && export $(RUN) && biome ci . && tsc && ruff check --no-cache . && ruff format --no-cache --check . \
 		&& mypy --strict --cache-dir $(TOOLS)/mypy client.py
+	cd internal/code/prelude && export $(RUN) && biome ci . && tsc && ruff check --no-cache . && ruff format --no-cache --check . \
+		&& mypy --strict --cache-dir $(TOOLS)/mypy prelude.py
 
 tools: $(TOOLS)/conda/.done $(TOOLS)/python/.done $(PEERS)/node_modules/.done
+
+system:
+	@$(PEERS)/system.sh
 
 $(TOOLS)/conda/.done: $(PEERS)/conda.txt
 	@test -n "$(CONDA)" || { echo "The tests install their tools from conda-forge: install micromamba, mamba or conda first."; exit 1; }

@@ -138,10 +138,11 @@ func TestOfficialClientsReachRealServers(t *testing.T) {
 	folder := must(filepath.EvalSymlinks(t.TempDir()))
 	output(t, "git", "init", "--quiet", folder)
 	output(t, "git", "-C", folder, "-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "--quiet", "--allow-empty", "-m", "The first commit")
+	writable := fmt.Sprintf("sandbox { write = [%q] }", folder)
 	g := serve(t, everyone,
 		serverBlock("everything", fmt.Sprintf("command = [%q]", npm("everything")), "sampling = true"),
-		serverBlock("files", fmt.Sprintf("command = [%q, %q]", npm("filesystem"), folder)),
-		serverBlock("git", fmt.Sprintf(`command = ["mcp-server-git", "--repository", %q]`, folder), fmt.Sprintf("env = { PATH = %q }", os.Getenv("PATH"))),
+		serverBlock("files", fmt.Sprintf("command = [%q, %q]", npm("filesystem"), folder), writable),
+		serverBlock("git", fmt.Sprintf(`command = ["mcp-server-git", "--repository", %q]`, folder), fmt.Sprintf("env = { PATH = %q }", os.Getenv("PATH")), writable),
 		serverBlock("http", `url = "`+everythingOverHTTP(t, "streamableHttp")+`/mcp"`),
 		serverBlock("sse", `url = "`+everythingOverHTTP(t, "sse")+`/sse"`),
 		serverBlock("go", fmt.Sprintf("command = [%q]", goServer), "sampling = true"),
