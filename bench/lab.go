@@ -74,7 +74,7 @@ type lab struct {
 	echo, nginx, gatehouse target
 }
 
-func startLab(ctx context.Context, o *options) (_ *lab, err error) {
+func startLab(ctx context.Context, o *options, steps ...func(*lab, context.Context, *options) error) (_ *lab, err error) {
 	// Not the temporary folder, which may be memory, where fsync is free.
 	cache, err := os.UserCacheDir()
 	if err == nil {
@@ -84,9 +84,12 @@ func startLab(ctx context.Context, o *options) (_ *lab, err error) {
 	if err == nil {
 		l.dir, err = os.MkdirTemp(cache, "gatehouse-bench-")
 	}
-	for _, start := range []func(context.Context, *options) error{l.startEcho, l.startNginx, l.startGatehouse} {
+	if err == nil {
+		l.self, err = os.Executable()
+	}
+	for _, start := range steps {
 		if err == nil {
-			err = start(ctx, o)
+			err = start(l, ctx, o)
 		}
 	}
 	if err != nil {
@@ -119,10 +122,7 @@ func (l *lab) start(program string, args ...string) (int, *bufio.Reader, error) 
 	return cmd.Process.Pid, bufio.NewReader(out), nil
 }
 
-func (l *lab) startEcho(_ context.Context, o *options) (err error) {
-	if l.self, err = os.Executable(); err != nil {
-		return err
-	}
+func (l *lab) startEcho(_ context.Context, o *options) error {
 	l.echo = target{name: "echo, direct", url: "http://" + o.echoAddr, tool: "read"}
 	// A gateway that lists its servers as it starts needed the echo server before now.
 	if running, err := net.Dial("tcp", o.echoAddr); err == nil {
@@ -191,8 +191,7 @@ const (
 	gatehouseConfig = `listen = "127.0.0.1:0"
 data_dir = "data"
 role "echo" {
-  allow "http-*" {}
-  allow "stdio-*" {}
+  allow "*" {}
 }
 user "bench" {
   admin = true
@@ -210,6 +209,16 @@ user "bench" {
 )
 
 func (l *lab) startGatehouse(ctx context.Context, o *options) error {
+	var servers []byte
+	for _, era := range []string{modern, legacy} {
+		servers = fmt.Appendf(servers, serverConfig, "http-"+era, fmt.Sprintf("url = %q", l.echo.url+"/"+era))
+		servers = fmt.Appendf(servers, serverConfig, "stdio-"+era, fmt.Sprintf(`command = [%q, "echo", "stdio", %q]`, l.self, era))
+	}
+	return l.serve(ctx, o, string(servers))
+}
+
+// serve starts Gatehouse with the server blocks.
+func (l *lab) serve(ctx context.Context, o *options, servers string) error {
 	binary := cmp.Or(o.binary, filepath.Join(l.dir, "gatehouse"))
 	if o.binary == "" {
 		if out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "gatehouse/cmd/gatehouse").CombinedOutput(); err != nil {
@@ -217,11 +226,7 @@ func (l *lab) startGatehouse(ctx context.Context, o *options) error {
 		}
 	}
 	key := rand.Text()
-	config := fmt.Appendf(nil, gatehouseConfig, key)
-	for _, era := range []string{modern, legacy} {
-		config = fmt.Appendf(config, serverConfig, "http-"+era, fmt.Sprintf("url = %q", l.echo.url+"/"+era))
-		config = fmt.Appendf(config, serverConfig, "stdio-"+era, fmt.Sprintf(`command = [%q, "echo", "stdio", %q]`, l.self, era))
-	}
+	config := append(fmt.Appendf(nil, gatehouseConfig, key), servers...)
 	path := filepath.Join(l.dir, "gatehouse.hcl")
 	if err := os.WriteFile(path, config, 0o600); err != nil {
 		return err

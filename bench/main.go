@@ -28,6 +28,7 @@ type options struct {
 	mixedText bool
 	asks      bool
 	policy    bool
+	sandbox   bool
 	json      bool
 	echoAddr  string
 	binary    string
@@ -37,9 +38,12 @@ type options struct {
 func main() {
 	log.SetFlags(0)
 	var err error
-	if len(os.Args) > 1 && os.Args[1] == "echo" {
+	switch {
+	case len(os.Args) > 1 && os.Args[1] == "echo":
 		err = echoMain(os.Args[2:])
-	} else {
+	case len(os.Args) > 1 && os.Args[1] == "errand":
+		err = errandMain()
+	default:
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 		err = run(ctx, parseFlags())
 		stop()
@@ -64,6 +68,7 @@ func parseFlags() *options {
 	flag.BoolVar(&o.mixedText, "mixed-text", false, "send Chinese text and JSON escapes, not plain words")
 	flag.BoolVar(&o.asks, "elicitation", false, "declare that the client can be asked questions, as editors do")
 	flag.BoolVar(&o.policy, "policy", false, "get a JSON order of 1 KB, with and without a schema, a check, fields and redaction")
+	flag.BoolVar(&o.sandbox, "sandbox", false, "measure what the sandbox adds to a start, a call, run_code and a transfer")
 	flag.BoolVar(&o.json, "json", false, "print JSON Lines")
 	flag.StringVar(&o.echoAddr, "echo", "127.0.0.1:0", "address of the echo server, which is started unless it runs there already")
 	flag.StringVar(&o.binary, "gatehouse", "", "binary to measure (default: build ./cmd/gatehouse)")
@@ -110,7 +115,10 @@ func run(ctx context.Context, o *options) error {
 	if !onLoopback(o.echoAddr) {
 		return errors.New("-echo must be a port on loopback")
 	}
-	lab, err := startLab(ctx, o)
+	if o.sandbox {
+		return runSandbox(ctx, o)
+	}
+	lab, err := startLab(ctx, o, (*lab).startEcho, (*lab).startNginx, (*lab).startGatehouse)
 	if err != nil {
 		return err
 	}

@@ -34,6 +34,10 @@ func (s *series) median(of func(round int, x sample) float64) float64 {
 	for i, x := range s.samples {
 		values[i] = of(i, x)
 	}
+	return median(values)
+}
+
+func median(values []float64) float64 {
 	slices.Sort(values)
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }

@@ -22,3 +22,12 @@ func TestTheBenchmarkRuns(t *testing.T) {
 	contains(t, out, "nginx", "gatehouse, stdio, write", "other")
 	contains(t, output(t, "go", "run", "gatehouse/bench", "-gatehouse", binary, "-rounds", "1", "-duration", "20ms", "-conns", "4", "-policy"), "guarded")
 }
+
+func TestTheSandboxBenchmarkRuns(t *testing.T) {
+	t.Parallel()
+	out := output(t, "go", "run", "gatehouse/bench", "-gatehouse", binary, "-rounds", "1", "-duration", "20ms", "-conns", "4", "-sandbox", "-json")
+	for line := range strings.Lines(out) {
+		equal(t, "has figures: "+line, gjson.Get(line, "ratio").Float() > 0, true)
+	}
+	contains(t, out, "fresh process", "calls/s", "print(1)", "egress up", "egress down")
+}
