@@ -21,7 +21,8 @@ const MaxDocument = 32 << 20
 const (
 	maxMarks = 1_500_000 // separators and brackets, each of which may cost a node in memory
 	maxDepth = 128
-	maxHops  = 32 // references that lead only to other references
+	maxRef   = 512
+	maxHops  = 32 // steps in a reference, and references that lead only to others
 
 	// Work is counted in bytes scanned, with a surcharge for each value split off.
 	operationWork = 32 << 20
@@ -54,11 +55,15 @@ func parse(data []byte) (*document, error) {
 	for _, mark := range ",:-?[{" {
 		marks += bytes.Count(data, []byte{byte(mark)})
 	}
-	if marks > maxMarks {
-		return nil, fmt.Errorf("it has more than the limit of %d separators and brackets", maxMarks)
+	root, limit := mcp.Raw(data), maxMarks
+	isYAML := root.Compact() != nil // if it was meant to be JSON, YAML's error names the line
+	if isYAML {
+		limit /= 2 // its nodes are much larger
 	}
-	root := mcp.Raw(data)
-	if root.Compact() != nil { // not JSON; if it was meant to be, YAML's error names the line
+	if marks > limit {
+		return nil, fmt.Errorf("it has more than the limit of %d separators and brackets", limit)
+	}
+	if isYAML {
 		if root, err = fromYAML(data); err != nil {
 			return nil, err
 		}
@@ -133,6 +138,10 @@ func (d *document) resolve(ref string) (mcp.Raw, error) {
 	if !local {
 		return nil, fmt.Errorf(`$ref %.200q does not start with "#/", and nothing outside the document is loaded`, ref)
 	}
+	if len(ref) > maxRef || strings.Count(ref, "/") > maxHops {
+		return nil, fmt.Errorf("$ref %.200q is too long", ref)
+	}
+	d.spend(valueWork * strings.Count(ref, "/"))
 	if unescaped, err := url.PathUnescape(path); err == nil {
 		path = unescaped
 	}

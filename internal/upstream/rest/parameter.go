@@ -18,6 +18,7 @@ type parameter struct {
 	argument string
 	style    string
 	explode  bool
+	required bool
 	asJSON   bool            // the whole value is written as JSON text
 	keys     map[string]bool // those that an exploded object may have
 }
@@ -131,7 +132,7 @@ func (b *builder) addParameter(source mcp.Object, required bool) error {
 	if err != nil {
 		return err
 	}
-	p.asJSON = len(content) > 0 && isJSON(mediaType(content[0].Name))
+	p.required, p.asJSON = required, len(content) > 0 && isJSON(mediaType(content[0].Name))
 	if p.spreads() && len(p.keys) == 0 && b.says(schema, "type", "object") {
 		return fmt.Errorf("the parameter %.100q declares no properties, so its keys could be any parameters", name)
 	}

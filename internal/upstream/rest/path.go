@@ -13,7 +13,10 @@ import (
 	"gatehouse/internal/mcp"
 )
 
-const maxPath = 2048
+const (
+	maxPath    = 2048
+	maxEscapes = 4 // one inside another
+)
 
 // template is a path whose names stand between its literals.
 type template struct {
@@ -63,7 +66,7 @@ func (t template) fill(escaped map[string]string) string {
 // Escaping is not enough: proxies and frameworks unescape a path before they
 // route it, some of them twice, and some drop what follows a semicolon.
 func checkSegment(text string) error {
-	for range 4 {
+	for range maxEscapes {
 		name, _, _ := strings.Cut(text, ";")
 		if strings.Trim(name, ". ") == "" {
 			return errors.New("cannot be empty or only dots, since it is part of the path")
@@ -83,6 +86,7 @@ func checkSegment(text string) error {
 // unescapeLoosely passes over a stray "%", as lenient servers do.
 func unescapeLoosely(text string) string {
 	var plain strings.Builder
+	plain.Grow(len(text))
 	for i := 0; i < len(text); i++ {
 		b := text[i]
 		if b == '%' && i+2 < len(text) {
@@ -138,10 +142,13 @@ func newRoute(path string) route {
 // /users/{id} is when id is "export" and there is a /users/export. That one
 // may not be chosen, or not granted.
 func checkRoute(path string, own route, all []route) error {
-	segments := strings.Split(strings.ToLower(unescapeLoosely(strings.Trim(path, "/"))), "/")
+	for range maxEscapes {
+		path = unescapeLoosely(path)
+	}
+	segments := strings.Split(strings.ToLower(strings.Trim(path, "/")), "/")
 	fits := func(p config.Pattern, segment string) bool {
 		name, _, _ := strings.Cut(segment, ";")
-		return p.Match(segment) || p.Match(name)
+		return p.Match(segment) || p.Match(strings.TrimSuffix(strings.TrimSpace(name), ".json")) // as Tomcat and Rails read it
 	}
 	exactness := func(p config.Pattern) int {
 		if p.IsLiteral() {

@@ -34,7 +34,7 @@ func (t *toolset) request(op *operation, arguments mcp.Raw) (*request, error) {
 	query, cookies := []string{t.base.RawQuery}, []string{}
 	for _, p := range op.parameters {
 		v := given.Get(p.argument)
-		if v == nil || isNull(v) && p.in != "path" {
+		if v == nil || isNull(v) && !p.required {
 			continue
 		}
 		var pairs []pair
@@ -109,7 +109,7 @@ func (t *toolset) locate(op *operation, inPath map[string]string) (_ *url.URL, e
 
 // inHeader refuses what it cannot send as it is, since headers have no escapes.
 func (p *parameter) inHeader(v mcp.Raw, header http.Header) error {
-	pairs, err := p.pairs(v)
+	pairs, err := p.ownPairs(v, nil)
 	if len(pairs) == 0 || err != nil {
 		return err
 	}

@@ -118,7 +118,7 @@ func (a *API) call(ctx context.Context, tools *toolset, op *operation, arguments
 
 // Parsing takes many times a document's size in memory, so the large documents
 // of all tenants take turns. Small ones never wait.
-const largeDocument = 1 << 20
+const largeDocument = 256 << 10
 
 var largeParse = make(chan struct{}, 1)
 

@@ -109,7 +109,10 @@ func (c *converter) keyword(name string, v mcp.Raw, hidden map[string]bool) mcp.
 		return only(kind == '"')
 	case "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength",
 		"minItems", "maxItems", "minContains", "maxContains", "minProperties", "maxProperties":
-		return only(kind == '0')
+		if kind == '"' { // some generators quote their numbers
+			v = mcp.Raw(mcp.Unquote(v))
+		}
+		return only(v.Kind() == '0' && v.IsValid())
 	case "uniqueItems", "deprecated":
 		return only(kind == 't')
 	case "enum":

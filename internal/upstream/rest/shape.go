@@ -71,9 +71,13 @@ func (d *document) fields(v mcp.Raw) (properties mcp.Object, required []string, 
 	hidden, at, closed := d.readOnlyNames(v, nil), map[string]int{}, false
 	for _, part := range d.parts(v, "allOf") {
 		others := part.Get("additionalProperties")
-		if _, err := d.resolve(part.Text("$ref")); err != nil && part.Has("$ref") || slices.ContainsFunc(beyond, part.Has) ||
-			others != nil && others.Kind() != 'f' || part.Text("type") != "" && part.Text("type") != "object" {
+		if slices.ContainsFunc(beyond, part.Has) || others != nil && others.Kind() != 'f' || part.Text("type") != "" && part.Text("type") != "object" {
 			return nil, nil, false
+		}
+		if part.Has("$ref") {
+			if _, err := d.resolve(part.Text("$ref")); err != nil {
+				return nil, nil, false
+			}
 		}
 		closed = closed || others != nil
 		required = append(required, d.texts(part.Get("required"))...)

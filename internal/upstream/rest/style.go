@@ -123,6 +123,9 @@ func checkKey(key string) error {
 // ownPairs is pairs for a place that others share, whose names it must not take.
 func (p *parameter) ownPairs(v mcp.Raw, taken map[string]*parameter) ([]pair, error) {
 	pairs, err := p.pairs(v)
+	if err == nil && len(pairs) == 0 && p.required { // a filter that is left out would match everything
+		return nil, errors.New("cannot be empty, since it is required")
+	}
 	for _, pair := range pairs {
 		// Both a[b] and a[b][c] write to a parameter named a[b].
 		for end := len(pair.name); end > 0 && pair.name[:end] != p.name; end = strings.LastIndexByte(pair.name[:end], '[') {

@@ -57,6 +57,7 @@ func newToolset(d *document, base *url.URL, o *Options) *toolset {
 	for _, e := range entries {
 		t.routes[e.method] = append(t.routes[e.method], newRoute(e.path))
 	}
+	t.routes[http.MethodHead] = append(t.routes[http.MethodHead], t.routes[http.MethodGet]...) // routers take one for the other
 	var tools []mcp.Raw
 	fixed, work, size := newFixed(base, o.Reserved), 0, 0
 	chosen := choose(entries, o.Operations, o.Log)
