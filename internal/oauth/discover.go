@@ -48,6 +48,9 @@ type resource struct {
 func (s *Source) discover(ctx context.Context, preferred string) (*provider, error) {
 	r, err := s.describeResource(ctx)
 	if err != nil {
+		s.mu.Lock()
+		s.challenge = challenge{} // it may be out of date, so the next try asks again
+		s.mu.Unlock()
 		return nil, fmt.Errorf("discover the server's issuer: %w", err)
 	}
 	issuer := s.up.SignIn.Issuer

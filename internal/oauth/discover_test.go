@@ -67,6 +67,14 @@ func TestWellKnownPlacesAreTriedInOrder(t *testing.T) {
 	}
 }
 
+func TestAChallengeThatLedNowhereIsNotKept(t *testing.T) {
+	r := newRig(t, config.SignIn{})
+	r.resource.Set(oauthtest.Demands{Issuer: r.issuer, MetadataURL: "ftp://mistake.example"})
+	r.shows(r.visit("ana"), 502, "not https")
+	r.resource.Set(oauthtest.Demands{Issuer: r.issuer})
+	r.connect("ana")
+}
+
 func TestCovers(t *testing.T) {
 	for resource, want := range map[string]bool{
 		"https://h.example/a/mcp": true, "https://H.example:443/a/": true, "https://h.example": true,
