@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 )
 
@@ -48,6 +47,6 @@ func TestSandboxListsAServerThatNeedsARealWorkspace(t *testing.T) {
 	g := serve(t, everyone, fmt.Sprintf("workspaces = [%q]", project),
 		serverBlock("s", fmt.Sprintf(`command = [%q, "errand", "${workspace}/manifest"]`, self), sandboxBlock("read = [workspace]")))
 	ana := g.client(t, modern, "ana", inFolder(project))
-	eventually(t, "its listing", func() bool { return strings.Contains(ana.tools(), "s__read") })
+	contains(t, ana.tools(), "s__read")
 	equal(t, "a call", ana.errand("s__read", project+"/manifest").text(), "the manifest")
 }

@@ -10,13 +10,14 @@ import (
 // from its own subpackages. A row may name packages that do not exist yet.
 var rows = [][]string{
 	{"mcp", "telemetry"},
-	{"redact", "expr", "schema", "fields"},
+	{"redact", "expr", "fields"},
+	{"schema"},
 	{"egress"},
 	{"config"},
 	{"store/sql", "store/kv", "store/blob", "process", "datadir"},
 	{"call", "sandbox", "search"},
 	{"auth", "audit"},
-	{"breaker"},
+	{"breaker", "oauth"},
 	{"upstream", "model"},
 	{"stage/policy", "stage/approval", "stage/limit", "stage/cache", "stage/lock", "stage/shape", "stage/offload", "stage/discovery", "code", "memory", "knowledge"},
 	{"workflow"},

@@ -33,6 +33,7 @@ type Approval struct {
 // Approvals is a list of approvals, oldest first.
 type Approvals struct {
 	Approvals []Approval `json:"approvals"`
+	More
 }
 
 // Rejection says why a call is rejected.
@@ -40,28 +41,33 @@ type Rejection struct {
 	Reason string `json:"reason,omitempty" maxLength:"1000" doc:"The caller is told it."`
 }
 
-func (g *Gateway) registerApprovals(api huma.API) {
+func registerApprovals(api huma.API) {
 	forParties := func(id, method, path, summary string) huma.Operation {
 		op := forAnyUser(operation(id, method, "/approvals"+path, summary))
 		op.Description = "For admins, and for the users who asked for an approval or may give it."
 		return op
 	}
-	huma.Register(api, forParties("list-approvals", http.MethodGet, "", "List approvals"), g.listApprovals)
-	huma.Register(api, forParties("approve", http.MethodPost, "/{id}/approve", "Approve a call"), g.approve)
-	huma.Register(api, forParties("reject", http.MethodPost, "/{id}/reject", "Reject a call"), g.reject)
+	register(api, forParties("list-approvals", http.MethodGet, "", "List approvals"), (*Gateway).listApprovals)
+	register(api, forParties("approve", http.MethodPost, "/{id}/approve", "Approve a call"), (*Gateway).approve)
+	register(api, forParties("reject", http.MethodPost, "/{id}/reject", "Reject a call"), (*Gateway).reject)
 }
 
 func describeApproval(a *sql.Approval) Approval {
-	return Approval{a.ID, a.State, a.User, a.Tool, a.Arguments, a.Rule, call.Needs(a.Needs).String(), a.Approvers, a.Rejecter, a.Reason, a.Created, a.Expires}
+	var approvers []string
+	for _, who := range a.Approvers {
+		approvers = append(approvers, who.User)
+	}
+	return Approval{a.ID, a.State, a.User, a.Tool, a.Arguments, a.Rule, call.Needs(a.Needs).String(), approvers, a.Rejecter, a.Reason, a.Created, a.Expires}
 }
 
 func (g *Gateway) listApprovals(ctx context.Context, in *struct {
 	State string `query:"state" enum:"pending,approved,rejected,all" default:"pending"`
+	Paging
 },
 ) (*reply[Approvals], error) {
 	all, err := g.Desk.List(ctx, callerOf(ctx))
 	if err != nil {
-		return nil, huma.Error500InternalServerError(err.Error())
+		return nil, failed(err)
 	}
 	list := []Approval{}
 	for i := range all {
@@ -69,7 +75,8 @@ func (g *Gateway) listApprovals(ctx context.Context, in *struct {
 			list = append(list, describeApproval(&all[i]))
 		}
 	}
-	return ok(Approvals{list}), nil
+	list, more, err := page(list, in.Paging, func(a Approval) string { return a.Created.Format(sortable) + a.ID })
+	return ok(Approvals{list, more}), err
 }
 
 func (g *Gateway) approve(ctx context.Context, in *struct {
@@ -100,7 +107,7 @@ func decided(a *sql.Approval, err error) (*reply[Approval], error) {
 	case errors.Is(err, approval.ErrDecided):
 		return nil, huma.Error409Conflict(err.Error())
 	case err != nil:
-		return nil, huma.Error500InternalServerError(err.Error())
+		return nil, failed(err)
 	}
 	return ok(describeApproval(a)), nil
 }

@@ -22,15 +22,15 @@ type AuditPage struct {
 // MaxAuditPage is the most records that one page holds.
 const MaxAuditPage = 5000
 
-func (g *Gateway) registerAudit(api huma.API) {
-	huma.Register(api, operation("list-audit", http.MethodGet, "/audit", "Search the audit log"), g.listAudit)
-	huma.Register(api, operation("get-audit", http.MethodGet, "/audit/{id}", "Show one audit record"), g.getAudit)
+func registerAudit(api huma.API) {
+	register(api, operation("list-audit", http.MethodGet, "/audit", "Search the audit log"), (*Gateway).listAudit)
+	register(api, operation("get-audit", http.MethodGet, "/audit/{id}", "Show one audit record"), (*Gateway).getAudit)
 }
 
 func (g *Gateway) listAudit(ctx context.Context, in *struct {
 	User    string    `query:"user"`
 	Tool    string    `query:"tool" doc:"A full name."`
-	Outcome string    `query:"outcome" enum:"ok,tool_error,error,started,forbidden,invalid_arguments,approval_pending,approval_rejected,definition_changed,rate_limited,quota_exceeded,locked,circuit_open,sandbox_denied,not_found,unauthenticated,invalid_request,unavailable,outcome_unknown,timeout,too_large,cancelled"`
+	Outcome string    `query:"outcome" enum:"ok,tool_error,error,started,forbidden,invalid_arguments,approval_pending,approval_rejected,definition_changed,authorization_required,rate_limited,quota_exceeded,locked,circuit_open,sandbox_denied,not_found,unauthenticated,invalid_request,unavailable,outcome_unknown,timeout,too_large,cancelled"`
 	Trace   string    `query:"trace"`
 	Since   time.Time `query:"since"`
 	Before  string    `query:"before" pattern:"^[0-9a-z]{1,12}$" doc:"A record's id."`
@@ -46,7 +46,7 @@ func (g *Gateway) listAudit(ctx context.Context, in *struct {
 		Since: in.Since, Before: before, Limit: in.Limit,
 	})
 	if err != nil {
-		return nil, huma.Error500InternalServerError(err.Error())
+		return nil, failed(err)
 	}
 	page := AuditPage{Records: records}
 	if len(records) == in.Limit {
@@ -61,7 +61,7 @@ func (g *Gateway) getAudit(ctx context.Context, in *struct {
 ) (*reply[audit.Record], error) {
 	record, err := g.Audit.Get(ctx, callerOf(ctx).Tenant, in.ID)
 	if err != nil {
-		return nil, huma.Error500InternalServerError(err.Error())
+		return nil, failed(err)
 	}
 	if record == nil {
 		return nil, huma.Error404NotFound(fmt.Sprintf("there is no audit record %q", in.ID))

@@ -15,19 +15,21 @@ import (
 // Breakers lists what takes no calls.
 type Breakers struct {
 	Breakers []breaker.Stop `json:"breakers"`
+	More
 }
 
-func (g *Gateway) registerBreakers(api huma.API) {
-	huma.Register(api, operation("list-breakers", http.MethodGet, "/breakers", "List open breakers, suspensions and canaries that were taken out"), g.listBreakers)
-	huma.Register(api, operation("reset-breaker", http.MethodPost, "/breakers/{name}/reset", "Let calls through again"), g.resetBreaker)
+func registerBreakers(api huma.API) {
+	register(api, operation("list-breakers", http.MethodGet, "/breakers", "List open breakers, suspensions and canaries that were taken out"), (*Gateway).listBreakers)
+	register(api, operation("reset-breaker", http.MethodPost, "/breakers/{name}/reset", "Let calls through again"), (*Gateway).resetBreaker)
 }
 
 func (g *Gateway) stops() []breaker.Stop {
 	return append(append([]breaker.Stop{}, g.Board.List()...), g.Pool.OpenCircuits()...)
 }
 
-func (g *Gateway) listBreakers(context.Context, *struct{}) (*reply[Breakers], error) {
-	return ok(Breakers{g.stops()}), nil
+func (g *Gateway) listBreakers(_ context.Context, in *struct{ Paging }) (*reply[Breakers], error) {
+	stops, more, err := page(g.stops(), in.Paging, func(s breaker.Stop) string { return s.Name })
+	return ok(Breakers{stops, more}), err
 }
 
 func (g *Gateway) resetBreaker(ctx context.Context, in *struct {
@@ -46,8 +48,8 @@ func (g *Gateway) resetBreaker(ctx context.Context, in *struct {
 			err = errors.Join(g.Limiter.Reset(ctx, s), g.Board.Clear(ctx, s.Name))
 		}
 		if err != nil {
-			return nil, huma.Error500InternalServerError(err.Error())
+			return nil, failed(err)
 		}
 	}
-	return ok(Breakers{chosen}), nil
+	return ok(Breakers{Breakers: chosen}), nil
 }

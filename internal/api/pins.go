@@ -15,6 +15,7 @@ import (
 // Changes is a list of definitions that differ from the pinned ones.
 type Changes struct {
 	Changes []catalog.Change `json:"changes"`
+	More
 }
 
 // Acceptance chooses changes.
@@ -22,13 +23,14 @@ type Acceptance struct {
 	Names []string `json:"names,omitempty" doc:"Ids of changes, full names of tools, or servers. With none, every change is accepted."`
 }
 
-func (g *Gateway) registerPins(api huma.API) {
-	huma.Register(api, operation("list-pins", http.MethodGet, "/pins", "List the definitions that have changed"), g.listChanges)
-	huma.Register(api, operation("accept-pins", http.MethodPost, "/pins/accept", "Accept changed definitions"), g.acceptChanges)
+func registerPins(api huma.API) {
+	register(api, operation("list-pins", http.MethodGet, "/pins", "List the definitions that have changed"), (*Gateway).listChanges)
+	register(api, operation("accept-pins", http.MethodPost, "/pins/accept", "Accept changed definitions"), (*Gateway).acceptChanges)
 }
 
-func (g *Gateway) listChanges(context.Context, *struct{}) (*reply[Changes], error) {
-	return ok(Changes{g.Pool.Changes()}), nil
+func (g *Gateway) listChanges(_ context.Context, in *struct{ Paging }) (*reply[Changes], error) {
+	changes, more, err := page(g.Pool.Changes(), in.Paging, func(c catalog.Change) string { return c.Server + " " + c.Tool + " " + c.ID })
+	return ok(Changes{changes, more}), err
 }
 
 func (g *Gateway) acceptChanges(ctx context.Context, in *struct{ Body Acceptance }) (*reply[Changes], error) {
@@ -51,7 +53,7 @@ func (g *Gateway) acceptChanges(ctx context.Context, in *struct{ Body Acceptance
 		err = g.Pool.Accept(context.WithoutCancel(ctx), chosen)
 	}
 	if err != nil {
-		return nil, huma.Error500InternalServerError(err.Error())
+		return nil, failed(err)
 	}
-	return ok(Changes{chosen}), nil
+	return ok(Changes{Changes: chosen}), nil
 }

@@ -3,9 +3,7 @@ package api
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
-	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -20,6 +18,7 @@ type Secret struct {
 // Secrets is a list of secrets.
 type Secrets struct {
 	Secrets []Secret `json:"secrets"`
+	More
 }
 
 // SecretValue is what a secret is set to.
@@ -27,18 +26,19 @@ type SecretValue struct {
 	Value string `json:"value" minLength:"1" maxLength:"65536"`
 }
 
-func (g *Gateway) registerSecrets(api huma.API) {
-	huma.Register(api, operation("list-secrets", http.MethodGet, "/secrets", "List the names of the secrets"), g.listSecrets)
-	huma.Register(api, operation("set-secret", http.MethodPut, "/secrets/{name}", "Store a secret"), g.setSecret)
-	huma.Register(api, operation("delete-secret", http.MethodDelete, "/secrets/{name}", "Delete a secret"), g.deleteSecret)
+func registerSecrets(api huma.API) {
+	register(api, operation("list-secrets", http.MethodGet, "/secrets", "List the names of the secrets"), (*Gateway).listSecrets)
+	register(api, operation("set-secret", http.MethodPut, "/secrets/{name}", "Store a secret"), (*Gateway).setSecret)
+	register(api, operation("delete-secret", http.MethodDelete, "/secrets/{name}", "Delete a secret"), (*Gateway).deleteSecret)
 }
 
-func (g *Gateway) listSecrets(context.Context, *struct{}) (*reply[Secrets], error) {
-	list := []Secret{}
-	for _, name := range slices.Sorted(maps.Keys(g.Secrets.All())) {
+func (g *Gateway) listSecrets(_ context.Context, in *struct{ Paging }) (*reply[Secrets], error) {
+	var list []Secret
+	for name := range g.Secrets.All() {
 		list = append(list, Secret{name})
 	}
-	return ok(Secrets{list}), nil
+	list, more, err := page(list, in.Paging, func(s Secret) string { return s.Name })
+	return ok(Secrets{list, more}), err
 }
 
 func (g *Gateway) setSecret(ctx context.Context, in *struct {
@@ -64,7 +64,7 @@ func (g *Gateway) deleteSecret(ctx context.Context, in *struct {
 
 func (g *Gateway) changeSecret(ctx context.Context, method, name string, value *string) (*reply[Secret], error) {
 	if err := g.record(ctx, method, "secret "+name); err != nil {
-		return nil, huma.Error500InternalServerError(err.Error())
+		return nil, failed(err)
 	}
 	if err := g.PutSecret(context.WithoutCancel(ctx), name, value); err != nil {
 		return nil, huma.Error422UnprocessableEntity(err.Error())

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -18,14 +19,16 @@ import (
 type Overview struct {
 	Version string            `json:"version"`
 	User    string            `json:"user"`
+	Tenant  string            `json:"tenant"`
 	Started time.Time         `json:"started"`
 	Servers []upstream.Status `json:"servers"`
 
-	Config      string         `json:"config,omitempty" doc:"The file or folder in use."`
-	ConfigError string         `json:"config_error,omitempty" doc:"Why the config on disk was refused."`
-	Warnings    []string       `json:"warnings,omitempty"`
-	Stopped     []breaker.Stop `json:"stopped,omitempty"`
-	AuditError  string         `json:"audit_error,omitempty" doc:"Why the audit journal cannot be written."`
+	Config        string         `json:"config,omitempty" doc:"The file or folder in use."`
+	ConfigError   string         `json:"config_error,omitempty" doc:"Why the config on disk was refused."`
+	Warnings      []string       `json:"warnings,omitempty"`
+	Stopped       []breaker.Stop `json:"stopped,omitempty"`
+	DocumentError string         `json:"document_error,omitempty" doc:"Why the tenant's document no longer loads. Until it does, nobody is granted anything."`
+	AuditError    string         `json:"audit_error,omitempty" doc:"Why the audit journal cannot be written."`
 }
 
 // Logs is a part of a server's log.
@@ -33,22 +36,26 @@ type Logs struct {
 	Lines []upstream.LogLine `json:"lines"`
 }
 
-func (g *Gateway) registerStatus(api huma.API) {
-	huma.Register(api, forAnyUser(operation("get-status", http.MethodGet, "/status", "Show the gateway and its servers")), g.status)
-	huma.Register(api, operation("get-logs", http.MethodGet, "/servers/{server}/logs", "Read a server's latest log lines"), g.logs)
-	huma.Register(api, operation("upgrade-server", http.MethodPost, "/servers/{server}/upgrade", "Upgrade a server's npx or uvx package"), g.upgrade)
+func registerStatus(api huma.API) {
+	register(api, forAnyKey(operation("get-status", http.MethodGet, "/status", "Show the gateway and its servers")), (*Gateway).status)
+	register(api, operation("get-logs", http.MethodGet, "/servers/{server}/logs", "Read a server's latest log lines"), (*Gateway).logs)
+	register(api, operation("upgrade-server", http.MethodPost, "/servers/{server}/upgrade", "Upgrade a server's npx or uvx package"), (*Gateway).upgrade)
 }
 
 func (g *Gateway) status(ctx context.Context, _ *struct{}) (*reply[Overview], error) {
 	caller := callerOf(ctx)
-	o := Overview{Version: mcp.Build, User: caller.User, Started: g.Started, Servers: g.Pool.Status(caller, caller.Admin)}
+	o := Overview{Version: mcp.Build, User: caller.User, Tenant: caller.Tenant, Started: g.Operator.Started(), Servers: g.Pool.Status(caller, caller.Admin)}
 	if caller.Admin {
-		cfg := g.Config()
-		o.Config, o.Warnings, o.Stopped = cfg.Path, cfg.Warnings, g.stops()
+		if o.Stopped, o.DocumentError = g.stops(), errorText(g.Documents.Broken()); g.Config() != g.Operator.Config() {
+			o.Warnings = g.Config().Warnings
+		}
 		for i := range o.Servers {
 			o.Servers[i].ExpiredLocks = g.Locks.Expired(o.Servers[i].Name)
 		}
-		o.ConfigError, o.AuditError = errorText(g.ConfigError()), errorText(g.Audit.Err())
+	}
+	if cfg := g.Operator.Config(); caller.IsOperator() {
+		o.Config, o.Warnings = cfg.Path, slices.Concat(cfg.Warnings, o.Warnings)
+		o.ConfigError, o.AuditError = errorText(g.Operator.ConfigError()), errorText(g.Audit.Err())
 	}
 	return ok(o), nil
 }

@@ -28,28 +28,30 @@ type Tool struct {
 // Tools is a list of tools.
 type Tools struct {
 	Tools []Tool `json:"tools"`
+	More
 }
 
-func (g *Gateway) registerTools(api huma.API) {
-	huma.Register(api, forAnyUser(operation("list-tools", http.MethodGet, "/tools", "List the tools that a user may call")), g.tools)
-	huma.Register(api, forAnyUser(operation("lint-tools", http.MethodGet, "/tools/lint", "Find what makes models choose badly among a user's tools")), g.lint)
+func registerTools(api huma.API) {
+	register(api, forAnyKey(operation("list-tools", http.MethodGet, "/tools", "List the tools that a user may call")), (*Gateway).tools)
+	register(api, forAnyUser(operation("lint-tools", http.MethodGet, "/tools/lint", "Find what makes models choose badly among a user's tools")), (*Gateway).lint)
 
-	op := forAnyUser(operation("call-tool", http.MethodPost, "/tools/{tool}/call", "Call a tool, and get its MCP result"))
+	op := forAnyKey(operation("call-tool", http.MethodPost, "/tools/{tool}/call", "Call a tool, and get its MCP result"))
 	object := func(description string) map[string]*huma.MediaType {
 		return map[string]*huma.MediaType{mcp.JSON: {Schema: &huma.Schema{Type: huma.TypeObject, Description: description, AdditionalProperties: true}}}
 	}
 	op.Responses = map[string]*huma.Response{"200": {Description: "The result, which may have isError.", Content: object("A CallToolResult.")}}
 	op.Errors = []int{http.StatusBadRequest, http.StatusNotFound, http.StatusRequestEntityTooLarge, http.StatusBadGateway}
-	huma.Register(api, op, g.call)
+	register(api, op, (*Gateway).call)
 	// Described after registering, since huma would otherwise decode the body.
 	api.OpenAPI().Paths[op.Path].Post.RequestBody = &huma.RequestBody{Content: object("The tool's arguments.")}
 
 	op = operation("explain-call", http.MethodPost, "/tools/{tool}/explain", "Judge a user's call, and do not make it")
-	huma.Register(api, op, g.explain)
+	register(api, op, (*Gateway).explain)
 	api.OpenAPI().Paths[op.Path].Post.RequestBody = &huma.RequestBody{Content: object("The tool's arguments.")}
 }
 
-type aboutUser struct {
+// AboutUser names whose tools a request is about.
+type AboutUser struct {
 	User string `query:"user" doc:"Another user, for an admin to ask about."`
 }
 
@@ -68,7 +70,11 @@ func (g *Gateway) subject(ctx context.Context, user string) (*call.Caller, error
 	return caller, nil
 }
 
-func (g *Gateway) tools(ctx context.Context, in *aboutUser) (*reply[Tools], error) {
+func (g *Gateway) tools(ctx context.Context, in *struct {
+	AboutUser
+	Paging
+},
+) (*reply[Tools], error) {
 	caller, err := g.subject(ctx, in.User)
 	if err != nil {
 		return nil, err
@@ -81,7 +87,8 @@ func (g *Gateway) tools(ctx context.Context, in *aboutUser) (*reply[Tools], erro
 			Description: mcp.AsObject(definition).Text("description"), Definition: definition,
 		})
 	}
-	return ok(Tools{tools}), nil
+	tools, more, err := page(tools, in.Paging, func(t Tool) string { return t.Name })
+	return ok(Tools{tools, more}), err
 }
 
 // Lint is what is wrong with a catalog, and what it costs.
@@ -90,7 +97,7 @@ type Lint struct {
 	Costs    []lint.Cost    `json:"costs" doc:"Estimated tokens, by server."`
 }
 
-func (g *Gateway) lint(ctx context.Context, in *aboutUser) (*reply[Lint], error) {
+func (g *Gateway) lint(ctx context.Context, in *AboutUser) (*reply[Lint], error) {
 	caller, err := g.subject(ctx, in.User)
 	if err != nil {
 		return nil, err

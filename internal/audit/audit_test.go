@@ -83,7 +83,7 @@ func chainLength(t *testing.T, dir string) (n int) {
 func TestTheChainHoldsAcrossFilesRestartsAndATornTail(t *testing.T) {
 	dir, total := t.TempDir(), 0
 	for _, tail := range []string{`{"id":"torn","tenant":"t`, strings.Repeat("\x00", 3*maxLine), ""} {
-		l := must(Open(t.Context(), dir, new(call.Masks)))
+		l := must(Open(t.Context(), dir))
 		l.journal.mu.Lock()
 		l.journal.segmentSize = 4 << 10
 		l.journal.mu.Unlock()
@@ -116,7 +116,7 @@ func TestTheChainHoldsAcrossFilesRestartsAndATornTail(t *testing.T) {
 }
 
 func TestPagesMissAndRepeatNothing(t *testing.T) {
-	l := must(Open(t.Context(), t.TempDir(), new(call.Masks)))
+	l := must(Open(t.Context(), t.TempDir()))
 	defer func() { check(t, l.Close()) }()
 	for i := range 100 {
 		check(t, l.Write(Record{Tenant: "t", User: fmt.Sprint("u", i%2), Outcome: OK, Detail: fmt.Sprint(i)}))
@@ -141,9 +141,9 @@ func TestPagesMissAndRepeatNothing(t *testing.T) {
 
 func TestAShortenedJournalIsNoticed(t *testing.T) {
 	dir := t.TempDir()
-	l := must(Open(t.Context(), dir, new(call.Masks)))
+	l := must(Open(t.Context(), dir))
 	check(t, errors.Join(l.Write(Record{}), l.Close(), os.Truncate(journalFiles(dir)[0], 0)))
-	if _, err := Open(t.Context(), dir, new(call.Masks)); err == nil || !strings.Contains(err.Error(), "records were removed") {
+	if _, err := Open(t.Context(), dir); err == nil || !strings.Contains(err.Error(), "records were removed") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -157,7 +157,7 @@ func newCall(risk config.Risk) *call.Call {
 func TestOnlyACallThatChangesSomethingIsSyncedBeforeItGoes(t *testing.T) {
 	dir := t.TempDir()
 	j := must(openJournal(filepath.Join(dir, "audit")))
-	l := &Log{journal: j, masks: new(call.Masks)} // with no workers, nothing is synced unless the test does it
+	l := &Log{journal: j} // with no workers, nothing is synced unless the test does it
 	forwarded := make(chan bool, 1)
 	path := call.Chain(func(context.Context, *call.Call) *call.Result {
 		forwarded <- true
@@ -186,7 +186,7 @@ func TestOnlyACallThatChangesSomethingIsSyncedBeforeItGoes(t *testing.T) {
 
 func TestAResultThatCannotBeRecordedIsWithheld(t *testing.T) {
 	for risk, want := range map[config.Risk]call.Code{config.RiskRead: call.Unavailable, config.RiskWrite: call.OutcomeUnknown} {
-		l := must(Open(t.Context(), t.TempDir(), new(call.Masks)))
+		l := must(Open(t.Context(), t.TempDir()))
 		res := call.Chain(func(context.Context, *call.Call) *call.Result {
 			check(t, l.Close())
 			return &call.Result{Body: mcp.Object{}}

@@ -27,7 +27,6 @@ const (
 type Log struct {
 	journal  *journal
 	index    *sql.AuditIndex
-	masks    *call.Masks
 	refusals refusals
 	lastID   atomic.Int64
 	open     atomic.Int64 // calls inside Stage
@@ -41,7 +40,7 @@ type Log struct {
 }
 
 // Open opens the log in the data folder and settles what a crash left open.
-func Open(ctx context.Context, dataDir string, masks *call.Masks) (*Log, error) {
+func Open(ctx context.Context, dataDir string) (*Log, error) {
 	j, err := openJournal(filepath.Join(dataDir, "audit"))
 	if err != nil {
 		return nil, fmt.Errorf("open journal: %w", err)
@@ -50,7 +49,7 @@ func Open(ctx context.Context, dataDir string, masks *call.Masks) (*Log, error) 
 	if err != nil {
 		return nil, fmt.Errorf("%w; if the file is damaged, delete it and it is rebuilt from the journal", err)
 	}
-	l := &Log{journal: j, index: index, masks: masks}
+	l := &Log{journal: j, index: index}
 	if err := l.recover(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("recover audit log: %w", err), j.close(), index.Close())
 	}
@@ -200,4 +199,10 @@ func (l *Log) append(r *Record) (*batch, error) {
 		l.failure.Store(nil)
 	}
 	return b, err
+}
+
+// Connection records that a user, or with no user the tenant's service identity, was connected to a server or signed out.
+func (l *Log) Connection(tenant, user, server string, connected bool) {
+	method := map[bool]string{true: "login", false: "logout"}[connected]
+	_ = l.Write(Record{Tenant: tenant, User: user, Method: method, Server: server, Tool: server, Outcome: OK}) // append has logged a failure
 }

@@ -64,18 +64,18 @@ type Query struct {
 // List returns the matching records, newest first, one for each call. It sees
 // every record that was written before it was called.
 func (l *Log) List(ctx context.Context, q Query) ([]Record, error) {
-	s := sql.Search{Tenant: q.Tenant, User: q.User, Tool: q.Tool, Outcome: q.Outcome, Trace: q.Trace, Before: q.Before, Limit: q.Limit}
+	s := sql.Search{User: q.User, Tool: q.Tool, Outcome: q.Outcome, Trace: q.Trace, Before: q.Before, Limit: q.Limit}
 	if !q.Since.IsZero() {
 		s.From = q.Since.UnixMicro()
 	}
-	records, err := l.find(ctx, s)
+	records, err := l.find(ctx, q.Tenant, s)
 	id := idInTrace(q.Trace)
 	if err != nil || id <= 0 || len(records) == q.Limit || id < s.From || s.Before > 0 && id >= s.Before {
 		return records, err
 	}
 	// The call that began a trace of the gateway's own is older than any that joined it.
 	s.Trace, s.From, s.Before = "", id, id+1
-	first, err := l.find(ctx, s)
+	first, err := l.find(ctx, q.Tenant, s)
 	return append(records, slices.DeleteFunc(first, func(r Record) bool { return r.Trace != q.Trace })...), err
 }
 
@@ -85,21 +85,21 @@ func (l *Log) Get(ctx context.Context, tenant, id string) (*Record, error) {
 	if err != nil || n <= 0 {
 		return nil, nil //nolint:nilerr // what is not an id names no record
 	}
-	records, err := l.find(ctx, sql.Search{Tenant: tenant, From: n, Before: n + 1, Limit: 1})
+	records, err := l.find(ctx, tenant, sql.Search{From: n, Before: n + 1, Limit: 1})
 	if len(records) == 0 {
 		return nil, err
 	}
 	return &records[0], nil
 }
 
-func (l *Log) find(ctx context.Context, s sql.Search) ([]Record, error) {
+func (l *Log) find(ctx context.Context, tenant string, s sql.Search) ([]Record, error) {
 	if err := l.writeCounts(); err != nil {
 		return nil, err
 	}
 	if err := l.catchUp(context.WithoutCancel(ctx)); err != nil {
 		return nil, err
 	}
-	places, err := l.index.Find(ctx, s)
+	places, err := l.index.Find(ctx, tenant, s)
 	if err != nil {
 		return nil, fmt.Errorf("search audit index: %w", err)
 	}

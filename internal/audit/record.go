@@ -72,15 +72,15 @@ func cut[T ~string | ~[]byte](text T, limit int) string {
 }
 
 // describe makes the record of a call that has no outcome yet.
-func (l *Log) describe(c *call.Call) Record {
+func describe(c *call.Call) Record {
 	arguments := c.Params.Get("arguments")
 	if c.Method == mcp.Complete {
 		arguments = c.Params.Get("argument")
 	}
 	return Record{
 		Tenant: c.Caller.Tenant, User: c.Caller.User, Key: c.Caller.KeyID,
-		Method: c.Method, Tool: l.masks.ForClients().Text(c.Target.Full), Server: c.Target.Server, Risk: string(c.Target.Risk),
-		Rule: c.Rule, Trace: c.Trace, Approval: c.Approval, Arguments: l.masks.ForLogs().Head(arguments, maxArguments), ArgumentsSize: len(arguments),
+		Method: c.Method, Tool: c.Caller.Masks.ForClients().Text(c.Target.Full), Server: c.Target.Server, Risk: string(c.Target.Risk),
+		Rule: c.Rule, Trace: c.Trace, Approval: c.Approval, Arguments: c.Caller.Masks.ForLogs().Head(arguments, maxArguments), ArgumentsSize: len(arguments),
 	}
 }
 

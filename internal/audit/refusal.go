@@ -86,8 +86,8 @@ func (l *Log) refuse(r *Record) (int64, error) {
 // Refuse records a request that was turned away before it became a call.
 func (l *Log) Refuse(c *call.Caller, method, name string, code call.Code, detail string) {
 	r := Record{
-		Tenant: c.Tenant, User: c.User, Key: c.KeyID, Method: cut(method, 64), Tool: cut(l.masks.ForClients().Text(name), maxText),
-		Outcome: string(code), Detail: cut(l.masks.Cause(detail), maxText),
+		Tenant: c.Tenant, User: c.User, Key: c.KeyID, Method: cut(method, 64), Tool: cut(c.Masks.ForClients().Text(name), maxText),
+		Outcome: string(code), Detail: cut(c.Masks.Cause(detail), maxText),
 	}
 	l.stamp(&r)
 	_, _ = l.refuse(&r) // append has logged it, and the request is refused either way
@@ -96,8 +96,8 @@ func (l *Log) Refuse(c *call.Caller, method, name string, code call.Code, detail
 // Blocked records something that a sandbox refused. Its host, path or system call stands where a call has its tool.
 func (l *Log) Blocked(c *call.Caller, server string, d sandbox.Denial) {
 	r := Record{
-		Tenant: c.Tenant, User: c.User, Method: "sandbox/" + d.Kind, Server: server, Tool: cut(l.masks.Cause(d.What), maxText),
-		Outcome: string(call.SandboxDenied), Detail: l.masks.Cause(d.Reason),
+		Tenant: c.Tenant, User: c.User, Method: "sandbox/" + d.Kind, Server: server, Tool: cut(c.Masks.Cause(d.What), maxText),
+		Outcome: string(call.SandboxDenied), Detail: c.Masks.Cause(d.Reason),
 	}
 	l.stamp(&r)
 	_, _ = l.refuse(&r) // append has logged it, and it was blocked either way

@@ -27,10 +27,10 @@ func (l *Log) Stage(next call.Handler) call.Handler {
 		peer.mu.Lock()
 		defer peer.mu.Unlock()
 		peer.ended = true
-		r := l.describe(c)
+		r := describe(c)
 		r.ID, r.Time = call.FormatID(c.AuditID), start.UTC()
 		r.Duration = float64(time.Since(start).Microseconds()) / 1000
-		r.conclude(res, l.masks)
+		r.conclude(res, c.Caller.Masks)
 		var err error
 		if c.Passed || c.Audited {
 			_, err = l.append(&r)
@@ -75,7 +75,7 @@ func (l *Log) Commit(next call.Handler) call.Handler {
 }
 
 func (l *Log) start(c *call.Call) (*batch, error) {
-	r := l.describe(c)
+	r := describe(c)
 	r.ID, r.Time, r.Outcome = call.FormatID(c.AuditID), time.UnixMicro(c.AuditID).UTC(), Started
 	b, err := l.append(&r)
 	c.Audited = err == nil

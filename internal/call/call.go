@@ -44,14 +44,15 @@ type Call struct {
 	Memory   *mcp.Memory // holds the bytes of all the above, and of the Result: see there before keeping any
 
 	// Filled in along the path.
-	Target    Target
-	Rule      string // the config block that decided
-	Verdict   Verdict
-	Approvers []*Caller // those who have approved it
-	Approval  string    // the id of its approval, if it has one
-	AuditID   int64
-	Audited   bool // the journal already shows the call as started
-	Passed    bool // no stage refused it
+	Target     Target
+	Rule       string // the config block that decided
+	Verdict    Verdict
+	Approvers  []*Caller // those who have approved it
+	Approval   string    // the id of its approval, if it has one
+	AuditID    int64
+	Audited    bool // the journal already shows the call as started
+	Unanswered bool // a try of it got no answer, and may still be running
+	Passed     bool // no stage refused it
 }
 
 // Subject returns what the caller named: a tool, a prompt or a resource.
@@ -92,6 +93,7 @@ type Target struct {
 
 	Input       func() *schema.Schema // a tool's inputSchema
 	State       string                // differs wherever the same call to the same server may get another answer: by version, window or folder
+	Connects    bool                  // it stands in for the tools of a server that its caller has not signed in to
 	Changed     bool                  // its definition is not the pinned one
 	Mirrors     []mcp.Mirror
 	TaskSupport string // a legacy tool's execution.taskSupport

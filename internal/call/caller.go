@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/redact"
 )
@@ -18,16 +19,24 @@ type Caller struct {
 	Workspace string            // the folder that its client works in, as the client says
 	Versions  map[string]string // by server, the version that its roles pin
 	Searches  bool              // it is listed find_tools in place of the catalog
+	Masks     *Masks            // its tenant's
+	Guest     bool              // it is known only by its token, so its name stands for no user of the config
+	Minted    bool              // its key has attributes of its own, and only some of the user's roles
+	Bound     []string          // the roles whose limits bind it, which a minted key does not shed
+	Mints     []string          // the users for whom it may mint keys
 	Roles     []string
 	Facts     map[string]any // what conditions see as user
 	Grants    Grants
 	Renew     Identity // looks at the key again; nil if there is none
 }
 
+// IsOperator reports whether the caller runs the gateway, as opposed to one tenant of it.
+func (c *Caller) IsOperator() bool { return c.Admin && c.Tenant == config.DefaultTenant }
+
 // IsAmong reports whether the caller is one of the roles and users that an
 // approval block names. An empty list stands for the admins.
 func (c *Caller) IsAmong(by []string) bool {
-	return len(by) == 0 && c.Admin || slices.ContainsFunc(by, func(name string) bool { return name == c.User || slices.Contains(c.Roles, name) })
+	return len(by) == 0 && c.Admin || slices.ContainsFunc(by, func(name string) bool { return name == c.User && !c.Guest || slices.Contains(c.Roles, name) })
 }
 
 // Is reports whether both are the same user, whatever their keys.

@@ -2,6 +2,7 @@ package call
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"net"
@@ -63,24 +64,25 @@ type Code string
 
 // The codes. The last three appear only in the audit log.
 const (
-	Forbidden         Code = "forbidden"
-	InvalidArguments  Code = "invalid_arguments"
-	ApprovalPending   Code = "approval_pending"
-	ApprovalRejected  Code = "approval_rejected"
-	DefinitionChanged Code = "definition_changed"
-	RateLimited       Code = "rate_limited"
-	QuotaExceeded     Code = "quota_exceeded"
-	Locked            Code = "locked"
-	CircuitOpen       Code = "circuit_open"
-	SandboxDenied     Code = "sandbox_denied"
-	Unavailable       Code = "unavailable"
-	Timeout           Code = "timeout"
-	OutcomeUnknown    Code = "outcome_unknown"
-	TooLarge          Code = "too_large"
-	Cancelled         Code = "cancelled"
-	NotFound          Code = "not_found"
-	InvalidRequest    Code = "invalid_request"
-	Unauthenticated   Code = "unauthenticated"
+	Forbidden             Code = "forbidden"
+	InvalidArguments      Code = "invalid_arguments"
+	ApprovalPending       Code = "approval_pending"
+	ApprovalRejected      Code = "approval_rejected"
+	DefinitionChanged     Code = "definition_changed"
+	AuthorizationRequired Code = "authorization_required"
+	RateLimited           Code = "rate_limited"
+	QuotaExceeded         Code = "quota_exceeded"
+	Locked                Code = "locked"
+	CircuitOpen           Code = "circuit_open"
+	SandboxDenied         Code = "sandbox_denied"
+	Unavailable           Code = "unavailable"
+	Timeout               Code = "timeout"
+	OutcomeUnknown        Code = "outcome_unknown"
+	TooLarge              Code = "too_large"
+	Cancelled             Code = "cancelled"
+	NotFound              Code = "not_found"
+	InvalidRequest        Code = "invalid_request"
+	Unauthenticated       Code = "unauthenticated"
 )
 
 // Denial is a refusal, or a failure to get an answer.
@@ -221,3 +223,20 @@ func BlockedExtra(extra mcp.Object, kind, what string) mcp.Object {
 	}
 	return extra.With("kind", mcp.Quote(kind))
 }
+
+// LeaseFactor times a tool's timeout is how long a server may be acting on a call without being heard of.
+const LeaseFactor = 3
+
+// MayLinger returns for how much longer a server may be acting on a call that
+// began at start and can change something. It is 0 if every try was answered.
+// A nil Result stands for a panic.
+func (r *Result) MayLinger(c *Call, start time.Time) time.Duration {
+	if !c.Target.Changes() || r != nil && !c.Unanswered && (r.Denial == nil || r.Denial.Unsent || r.Denial.Code == TooLarge) {
+		return 0
+	}
+	// Progress renews a call's timeout, and this with it.
+	return max(LeaseFactor*c.Target.Timeout-time.Since(start), (LeaseFactor-1)*c.Target.Timeout)
+}
+
+// ErrStorage is the refusal of something that a tenant has no room to store.
+var ErrStorage = errors.New("the tenant's storage quota is used up")

@@ -28,17 +28,17 @@ func (a *app) approvalList() *cobra.Command {
 		Example: "  gatehouse approval list\n  gatehouse approval list --state all",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var list api.Approvals
-			if err := a.get(cmd.Context(), "/approvals?state="+url.QueryEscape(state), &list); err != nil {
+			list, err := getAll[api.Approval](cmd.Context(), a, "/approvals?state="+url.QueryEscape(state), "approvals")
+			if err != nil {
 				return err
 			}
 			if a.json {
-				return printJSON(list.Approvals...)
+				return printJSON(list...)
 			}
-			if len(list.Approvals) == 0 {
+			if len(list) == 0 {
 				note("There are none.")
 			}
-			for _, item := range list.Approvals {
+			for _, item := range list {
 				// Whole, and with nothing invisible, since this is what gets approved.
 				say("%s  %s  %s calls %s\n  needs %s, and expires %s\n  %s\n", item.ID, item.State, item.User, cell(item.Tool, 300),
 					item.Needs, clock(item.Expires), catalog.Visible(string(mcp.Canonical(mcp.Raw(item.Arguments)))))

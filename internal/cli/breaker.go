@@ -18,14 +18,14 @@ func (a *app) breaker() *cobra.Command {
 			Example: "  gatehouse breaker list",
 			Args:    takes(0, 0),
 			RunE: func(cmd *cobra.Command, _ []string) error {
-				var list api.Breakers
-				if err := a.get(cmd.Context(), "/breakers", &list); err != nil {
+				list, err := getAll[breaker.Stop](cmd.Context(), a, "/breakers?", "breakers")
+				if err != nil {
 					return err
 				}
 				if a.json {
-					return printJSON(list.Breakers...)
+					return printJSON(list...)
 				}
-				return printStops(list.Breakers)
+				return printStops(list)
 			},
 		},
 		&cobra.Command{

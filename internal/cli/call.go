@@ -59,20 +59,24 @@ func readArguments(text string) ([]byte, error) {
 	return arguments, nil
 }
 
+// printText prints text as it is, but to a terminal only what is safe there.
+func printText(text string) {
+	if isatty.IsTerminal(os.Stdout.Fd()) {
+		text = printable(text)
+	}
+	fmt.Println(text)
+}
+
 // printResult prints text as it is, and names the content that is not text.
 func printResult(body mcp.Object) {
-	show := func(text string) { fmt.Println(text) }
-	if isatty.IsTerminal(os.Stdout.Fd()) {
-		show = func(text string) { say("%s", text) }
-	}
 	content := body.Array("content")
 	for _, raw := range content {
 		block := mcp.AsObject(raw)
 		switch resource := block.Object("resource"); {
 		case block.Has("text"):
-			show(block.Text("text"))
+			printText(block.Text("text"))
 		case resource.Has("text"):
-			show(resource.Text("text"))
+			printText(resource.Text("text"))
 		default:
 			what := cmp.Or(block.Text("uri"), resource.Text("uri"), block.Text("mimeType"))
 			say("[%s %s; --json prints it whole]", cell(block.Text("type"), 40), cell(what, 200))
@@ -80,7 +84,7 @@ func printResult(body mcp.Object) {
 	}
 	if structured := body.Get("structuredContent").Clone(); len(content) == 0 && structured != nil {
 		_ = structured.Indent(jsontext.WithIndent("  ")) // failing that, it is printed as it came
-		show(string(structured))
+		printText(string(structured))
 	}
 	if denial := body.Object("_meta").Object("gatehouse/denial"); denial.Has("audit_id") {
 		note("%s; for the cause: gatehouse audit show %s", denial.Text("code"), denial.Text("audit_id"))

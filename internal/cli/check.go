@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -30,7 +31,10 @@ func (a *app) check() *cobra.Command {
 				return err
 			}
 			versions := compareVersions(cmd.Context(), src, cfg)
-			tests := policy.RunTests(cfg)
+			tests := []policy.TestResult{}
+			for _, tenant := range cfg.All() {
+				tests = append(tests, policy.RunTests(tenant, time.Hour)...)
+			}
 			failed := slices.DeleteFunc(slices.Clone(tests), func(t policy.TestResult) bool { return t.Passed })
 			if a.json {
 				err = printJSON(map[string]any{"valid": len(failed) == 0, "config": cfg.Path, "servers": len(cfg.Servers), "warnings": cfg.Warnings, "tests": tests, "versions": versions})

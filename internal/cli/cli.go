@@ -45,7 +45,8 @@ func Main() int {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(a.serve(), a.check(), a.status(), a.logs(), a.tools(), a.call(), a.key(), a.audit(), a.inspect(), a.stdio(),
-		a.explain(), a.approval(), a.pin(), a.secret(), a.breaker(), a.doctor(), a.upgrade())
+		a.explain(), a.approval(), a.pin(), a.secret(), a.breaker(), a.doctor(), a.upgrade(),
+		a.apply(), a.document(), a.tenants(), a.login(), a.logout())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

@@ -88,7 +88,7 @@ func (a *app) confine(in *upstream.Inspection, box config.Sandbox) (err error) {
 	}
 	if src, err := config.Read(a.config); err == nil {
 		dir, _ := a.findDataDir() // if the config does not say where it is, no gateway has one
-		in.Hidden = slices.DeleteFunc((&config.Config{DataDir: string(dir)}).Hidden(src), func(path string) bool { return path == "" })
+		in.Hidden = slices.DeleteFunc((&config.Config{Settings: config.Settings{DataDir: string(dir)}}).Hidden(src), func(path string) bool { return path == "" })
 	}
 	here, _ := os.Getwd() // without it, relative paths simply are not found
 	if strings.Contains(in.Command[0], "/") && !filepath.IsAbs(in.Command[0]) {

@@ -18,7 +18,7 @@ func (a *app) key() *cobra.Command {
 
 func (a *app) keyCreate() *cobra.Command {
 	var want api.NewKey
-	var expires string
+	var expires, tenant string
 	cmd := &cobra.Command{
 		Use:     "create USER",
 		Short:   "Create a key for a user of the config, and print it once",
@@ -30,8 +30,12 @@ func (a *app) keyCreate() *cobra.Command {
 					return fmt.Errorf("--expires: %w", err)
 				}
 			}
+			path := "/keys"
+			if tenant != "" {
+				path = "/tenants/" + url.PathEscape(tenant) + path
+			}
 			var key api.Key
-			if err := a.request(cmd.Context(), http.MethodPost, "/keys", mcp.Marshal(want), &key); err != nil {
+			if err := a.request(cmd.Context(), http.MethodPost, path, mcp.Marshal(want), &key); err != nil {
 				return err
 			}
 			if a.json {
@@ -43,6 +47,7 @@ func (a *app) keyCreate() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&want.Name, "name", "", "what the key is for")
+	cmd.Flags().StringVar(&tenant, "tenant", "", "the user's tenant, for the operator to name")
 	cmd.Flags().StringVar(&expires, "expires", "", "when it stops working: 12h, 30d or a date (default never)")
 	return cmd
 }
@@ -54,18 +59,9 @@ func (a *app) keyList() *cobra.Command {
 		Example: "  gatehouse key list",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var list api.Keys
-			if err := a.get(cmd.Context(), "/keys", &list); err != nil {
-				return err
-			}
-			if a.json {
-				return printJSON(list.Keys...)
-			}
-			t := newTable("ID", "USER", "NAME", "STATE", "CREATED", "EXPIRES")
-			for _, k := range list.Keys {
-				t.row(k.ID, k.User, k.Name, k.State, clock(k.Created), clock(k.Expires))
-			}
-			return t.flush()
+			return printList(cmd.Context(), a, "/keys?", "keys", []string{"ID", "USER", "NAME", "STATE", "CREATED", "EXPIRES"}, func(k api.Key) []string {
+				return []string{k.ID, k.User, k.Name, k.State, clock(k.Created), clock(k.Expires)}
+			})
 		},
 	}
 }

@@ -21,11 +21,11 @@ func (a *app) pin() *cobra.Command {
 			Example: "  gatehouse pin list",
 			Args:    takes(0, 0),
 			RunE: func(cmd *cobra.Command, _ []string) error {
-				var list api.Changes
-				if err := a.get(cmd.Context(), "/pins", &list); err != nil {
+				list, err := getAll[catalog.Change](cmd.Context(), a, "/pins?", "changes")
+				if err != nil {
 					return err
 				}
-				return a.printChanges(list.Changes, false)
+				return a.printChanges(list, false)
 			},
 		},
 		&cobra.Command{

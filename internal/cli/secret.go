@@ -47,14 +47,14 @@ func (a *app) secret() *cobra.Command {
 			Example: "  gatehouse secret list",
 			Args:    takes(0, 0),
 			RunE: func(cmd *cobra.Command, _ []string) error {
-				var list api.Secrets
-				if err := a.get(cmd.Context(), "/secrets", &list); err != nil {
+				list, err := getAll[api.Secret](cmd.Context(), a, "/secrets?", "secrets")
+				if err != nil {
 					return err
 				}
 				if a.json {
-					return printJSON(list.Secrets...)
+					return printJSON(list...)
 				}
-				for _, secret := range list.Secrets {
+				for _, secret := range list {
 					say("%s", secret.Name)
 				}
 				return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gatehouse/internal/api"
+	"gatehouse/internal/config"
 	"gatehouse/internal/upstream"
 )
 
@@ -45,6 +46,12 @@ func (a *app) status() *cobra.Command {
 
 func printOverview(o api.Overview) error {
 	say("Gatehouse %s, up for %s. You are %s.", o.Version, time.Since(o.Started).Round(time.Second), o.User)
+	if o.Tenant != config.DefaultTenant {
+		say("Tenant: %s", o.Tenant)
+	}
+	if o.DocumentError != "" {
+		say("\nNobody is granted anything, because the tenant's document no longer loads. Apply one that does:\n%s", o.DocumentError)
+	}
 	if o.Config != "" {
 		say("Config: %s", o.Config)
 	}

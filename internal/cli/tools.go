@@ -24,18 +24,18 @@ func (a *app) tools() *cobra.Command {
 			if lint {
 				return a.lint(cmd.Context(), user)
 			}
-			var list api.Tools
-			if err := a.get(cmd.Context(), "/tools?user="+url.QueryEscape(user), &list); err != nil {
+			list, err := getAll[api.Tool](cmd.Context(), a, "/tools?user="+url.QueryEscape(user), "tools")
+			if err != nil {
 				return err
 			}
 			if a.json {
-				return printJSON(list.Tools...)
+				return printJSON(list...)
 			}
-			if !slices.ContainsFunc(list.Tools, func(t api.Tool) bool { return t.Name != config.ReadResult }) {
+			if !slices.ContainsFunc(list, func(t api.Tool) bool { return t.Name != config.ReadResult }) {
 				note("No tool is granted. An allow block in a role grants some; `gatehouse status SERVER` shows their names.")
 			}
 			t := newTable("TOOL", "RISK", "DESCRIPTION")
-			for _, tool := range list.Tools {
+			for _, tool := range list {
 				t.row(tool.Name, tool.Risk, cell(tool.Description, 70))
 			}
 			return t.flush()

@@ -18,7 +18,10 @@ func (b *body) warn(summary, format string, args ...any) {
 
 // decodeAccess reads the roles and users. The servers must be known by now.
 func (c *Config) decodeAccess(top *body) {
-	top.uniqueBlocks("role", func(b *body) { c.Roles[b.label] = c.decodeRole(b) })
+	top.uniqueBlocks("role", func(b *body) {
+		b.isNew(c.Roles[b.label] != nil)
+		c.Roles[b.label] = c.decodeRole(b)
+	})
 	top.blocks("guard", func(b *body) {
 		c.checkToolPattern(b, Pattern(b.label), b.at, hcl.DiagError)
 		name := fmt.Sprintf("guard %q", b.label)
@@ -26,13 +29,13 @@ func (c *Config) decodeAccess(top *body) {
 		c.decodeConstraints(b, &guard, name)
 		c.Guards = append(c.Guards, guard)
 	})
-	holders := map[string]string{}
 	top.uniqueBlocks("user", func(b *body) {
+		b.isNew(c.users[b.label] != nil)
 		u := c.decodeUser(b)
-		if other, taken := holders[u.Key]; taken && u.Key != "" {
+		if other, taken := top.keys[u.Key]; taken && u.Key != "" {
 			b.invalid("key", "User %q has the same key.", other)
 		}
-		holders[u.Key] = u.Name
+		top.keys[u.Key] = u.Name
 		c.Users, c.users[u.Name] = append(c.Users, u), u
 	})
 }
@@ -115,18 +118,23 @@ func (c *Config) decodeRoleNames(b *body, key string, names *[]string) {
 
 func (c *Config) decodeUser(b *body) *User {
 	u := &User{Name: b.label}
-	if len(u.Name) > 128 || strings.ContainsFunc(u.Name, func(r rune) bool { return !unicode.IsPrint(r) }) {
+	if !WellFormedUser(u.Name) {
 		b.fail(b.at, "Invalid user name", "Use at most 128 bytes of printable text.")
 	}
 	b.get("admin", &u.Admin)
 	c.decodeRoleNames(b, "roles", &u.Roles)
-	reserved := u.Facts()
 	u.Attributes = b.object("attributes")
-	for name := range u.Attributes {
-		if reserved[name] != nil {
-			b.invalid("attributes", "Gatehouse sets user.%s itself.", name)
+	b.checkAttributeNames(slices.Collect(maps.Keys(u.Attributes)))
+	b.get("sso", &u.SSO)
+	b.get("mints", &u.Mints)
+	b.later(func() {
+		for _, name := range u.Mints {
+			if c.User(name) == nil {
+				b.invalid("mints", "There is no user %q.", name)
+			}
 		}
-	}
+	})
+	b.operatorOnly("key") // one that is chosen could be made to collide with another tenant's
 	if b.get("key", &u.Key) {
 		switch {
 		case !WellFormedKey(u.Key):
@@ -141,4 +149,20 @@ func (c *Config) decodeUser(b *body) *User {
 // WellFormedKey reports whether key could be one: printable ASCII with no spaces.
 func WellFormedKey(key string) bool {
 	return key != "" && !strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
+// WellFormedUser reports whether name could be a user's.
+func WellFormedUser(name string) bool {
+	return len(name) <= 128 && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) })
+}
+
+// ReservedAttributes are the members of user that Gatehouse sets itself.
+var ReservedAttributes = []string{"name", "roles", "tenant"}
+
+func (b *body) checkAttributeNames(names []string) {
+	for _, name := range names {
+		if slices.ContainsFunc(ReservedAttributes, func(reserved string) bool { return strings.EqualFold(name, reserved) }) {
+			b.invalid("attributes", "Gatehouse sets user.%s itself.", name)
+		}
+	}
 }

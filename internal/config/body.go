@@ -59,6 +59,9 @@ func (b *body) get(name string, target any) bool {
 		return false
 	}
 	syntax := b.Attributes[name].Expr
+	if !b.isPlain(syntax) {
+		return false
+	}
 	if v, diags := syntax.Value(b.context); diags.HasErrors() {
 		if variables := slices.DeleteFunc(syntax.Variables(), b.knows); len(variables) > 0 {
 			b.fail(variables[0].SourceRange(), "Unknown name", `Put text in quotes, or read the environment with env(%q).`, variables[0].RootName())
@@ -86,6 +89,10 @@ func (b *body) knows(variable hcl.Traversal) bool {
 // oneOrMore reads a text or a list of them.
 func (b *body) oneOrMore(name string, target *[]string) {
 	if a := b.Attributes[name]; a != nil {
+		if !b.isPlain(a.Expr) {
+			b.attributes = append(b.attributes, name)
+			return
+		}
 		if v, _ := a.Expr.Value(b.context); v.Type().IsPrimitiveType() {
 			*target = []string{""}
 			b.get(name, &(*target)[0])
@@ -113,7 +120,7 @@ func (b *body) choice(name string, options ...string) (value string) {
 // object reads an attribute that holds any JSON object. It returns nil if there is none.
 func (b *body) object(name string) map[string]any {
 	e := b.expression(name, expr.Scope{}, expr.Object)
-	if e == nil {
+	if e == nil || !b.isPlain(b.Attributes[name].Expr) {
 		return nil
 	}
 	v, err := e.Value(nil)
@@ -193,6 +200,14 @@ func (b *body) block(blockType string, decode func(*body)) {
 	b.eachBlock(blockType, 0, once(blockType, decode))
 }
 
+// hopeless reports that a document has so many mistakes that looking for more would only cost time.
+func (b *body) hopeless() bool {
+	if b.untrusted && len(*b.diags) > 200 && !b.diags.HasErrors() {
+		b.fail(b.at, "Too many warnings", "Mend some of them first. The first is: %s", (*b.diags)[0])
+	}
+	return b.untrusted && len(*b.diags) > 200
+}
+
 func once(blockType string, decode func(*body)) func(*body) {
 	seen := map[string]hcl.Range{}
 	return func(b *body) {
@@ -207,7 +222,7 @@ func once(blockType string, decode func(*body)) func(*body) {
 func (b *body) eachBlock(blockType string, labels int, decode func(*body)) {
 	b.blockTypes = append(b.blockTypes, blockType)
 	for _, block := range b.Blocks {
-		if block.Type != blockType {
+		if block.Type != blockType || b.hopeless() {
 			continue
 		}
 		if len(block.Labels) != labels || slices.Contains(block.Labels, "") {
@@ -249,8 +264,14 @@ func (b *body) finish() {
 
 // suggest returns a sentence that names the nearest option, if any is near.
 func suggest(name string, options []string) string {
+	if len(name) > 64 || len(options) > 500 { // too costly for a hint
+		return ""
+	}
 	best, bestDistance := "", len(name)/2+1
 	for _, option := range options {
+		if len(option) > 128 {
+			continue
+		}
 		if d := levenshtein.Distance(strings.ToLower(name), strings.ToLower(option), nil); d < bestDistance {
 			best, bestDistance = option, d
 		}

@@ -18,15 +18,12 @@ const DefaultTenant = "default"
 // Separator joins a server's name to the name of its tool or prompt.
 const Separator = "__"
 
-// Config is one loaded configuration.
+// Config is one tenant's configuration. The one that Load returns is the
+// default tenant's, and holds the others'.
 type Config struct {
-	Path    string // the file or folder; empty when there is none
-	Listen  string
-	DataDir string
-	Hosts   []string // names, beside loopback, by which clients may reach the gateway
-	Origins []string // web pages that may call it
-	Drain   time.Duration
-	Limits  Limits
+	Settings
+	Tenant  string
+	Ceiling *Ceiling  // nil for the default tenant
 	Servers []*Server // sorted by name
 	Roles   map[string]*Role
 	Users   []*User // in the order written
@@ -34,13 +31,12 @@ type Config struct {
 	Quotas  []*Limit
 	Tests   []Test
 
-	Workspaces []string // the folders under which a client's may lie
-	Code       Code
-	Results    Results
-
 	Approvals   Approvals
 	Patterns    []*redact.Pattern
 	Credentials []string // the values in it that must reach no client and no log
+
+	Tenants map[string]*Config
+	Issuers []*Issuer
 
 	// Warnings are things that load but are probably not meant.
 	Warnings []string
@@ -48,11 +44,27 @@ type Config struct {
 	users map[string]*User
 }
 
+// Settings are the operator's, and the same for every tenant.
+type Settings struct {
+	Path       string // the file or folder; empty when there is none
+	Listen     string
+	PublicURL  string // with no slash at the end; may be empty
+	DataDir    string
+	Hosts      []string // names, beside loopback, by which clients may reach the gateway
+	Origins    []string // web pages that may call it
+	Drain      time.Duration
+	Limits     Limits   // for each tenant
+	Workspaces []string // the folders under which a client's may lie
+	Code       Code
+	Results    Results
+}
+
 // Approvals holds what all approvals have in common.
 type Approvals struct {
 	Pending int // for each user
 	Webhook string
 	Secret  string
+	Guarded bool // a document set the webhook
 }
 
 // Results says which results are stored in place of being sent to a model. Zero fields stand for the defaults.
@@ -86,6 +98,9 @@ type Server struct {
 	Name          string
 	Versions      []*Version // the stable one first
 	MissingSecret string     // one that it needs, and is not set
+	Tenants       []Pattern  // that may borrow it
+	Lent          bool       // it is the operator's, in another tenant's config
+	held          []string   // its credentials
 	Heartbeat     time.Duration
 	Breaker       Breaker
 	Timeout       time.Duration
@@ -113,17 +128,22 @@ func (s *Server) Endpoints() iter.Seq[*Connection] {
 // Connection holds the settings of an endpoint that cannot change without
 // connecting to it again.
 type Connection struct {
-	Command   []string
-	Env       map[string]string
-	Dir       string
-	Sandbox   Sandbox
-	URL       string
-	Headers   map[string]string
-	Transport string // "", TransportHTTP or TransportSSE
-	Protocol  string // "", or ProtocolLegacy to skip the probe for the modern era
-	Share     Share
-	Sampling  bool
-	Roots     bool
+	Command    []string
+	Env        map[string]string
+	Dir        string
+	Sandbox    Sandbox
+	URL        string
+	Headers    map[string]string
+	SignIn     *SignIn
+	OpenAPI    string // the path or URL of a document, which makes it a REST API
+	Operations []Pattern
+	Guarded    bool // a document wrote it, so it reaches only public addresses and Reach
+	Reach      []string
+	Transport  string // "", TransportHTTP or TransportSSE
+	Protocol   string // "", or ProtocolLegacy to skip the probe for the modern era
+	Share      Share
+	Sampling   bool
+	Roots      bool
 }
 
 // Values of Connection.Transport and Connection.Protocol.
@@ -161,15 +181,17 @@ type User struct {
 	Key        string
 	Admin      bool
 	Attributes map[string]any
+	SSO        bool     // a token with this name is this user
+	Mints      []string // the users for whom it may mint keys
 }
 
 // Facts returns what conditions see as user.
-func (u *User) Facts() map[string]any {
+func (u *User) Facts(tenant string) map[string]any {
 	roles := []any{}
 	for _, role := range u.Roles {
 		roles = append(roles, role)
 	}
-	facts := map[string]any{"name": u.Name, "roles": roles, "tenant": DefaultTenant}
+	facts := map[string]any{"name": u.Name, "roles": roles, "tenant": tenant}
 	maps.Copy(facts, u.Attributes)
 	return facts
 }

@@ -109,28 +109,23 @@ func (h *held) endpoint(e *Connection) {
 			h.named(e.Command[i-1], " ", word)
 		}
 	}
+	if e.SignIn != nil {
+		h.secret(e.SignIn.ClientSecret)
+	}
 	for _, credential := range e.Sandbox.Credentials {
 		h.secret(credential.Value)
 	}
 }
 
 // credentials lists what the config holds that looks like one by its name or its place.
-func (c *Config) credentials(top *body) []string {
+func (c *Config) credentials() []string {
 	var h held
 	for _, u := range c.Users {
 		h.add("Bearer ", u.Key, "")
 	}
 	h.add("", c.Approvals.Secret, "")
-	for name, value := range top.environment {
-		h.named(name, "=", value)
-	}
-	for _, value := range top.secrets {
-		h.secret(value)
-	}
 	for _, s := range c.Servers {
-		for e := range s.Endpoints() {
-			h.endpoint(e)
-		}
+		h = append(h, s.held...)
 	}
 	slices.Sort(h)
 	return slices.Compact(h)

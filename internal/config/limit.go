@@ -38,6 +38,7 @@ const longestPeriod = 366 * 24 * time.Hour
 
 func (c *Config) decodeLimit(b *body) {
 	l := &Limit{Name: b.label, Tools: "*", Per: []string{PerUser}}
+	b.isNew(slices.ContainsFunc(c.Quotas, func(other *Limit) bool { return other.Name == l.Name }))
 	if b.get("tools", &l.Tools) { // a misspelled one would limit nothing
 		c.checkToolPattern(b, l.Tools, b.place("tools"), hcl.DiagError)
 	}
@@ -48,12 +49,20 @@ func (c *Config) decodeLimit(b *body) {
 		}
 	}
 	c.decodeRoleNames(b, "roles", &l.Roles)
+	b.get("suspend", &l.Suspend)
+	if !l.decodeAmounts(b) {
+		b.fail(b.at, "Invalid limit", "It needs calls, errors, tokens or concurrent.")
+	}
+	c.Quotas = append(c.Quotas, l)
+}
+
+// decodeAmounts reports whether the block limits anything.
+func (l *Limit) decodeAmounts(b *body) bool {
 	const most = 1 << 50
 	b.count("calls", &l.Calls, most)
 	b.count("errors", &l.Errors, most)
 	b.count("tokens", &l.Tokens, most)
 	b.count("concurrent", &l.Concurrent, most)
-	b.get("suspend", &l.Suspend)
 	var every string
 	if b.get("every", &every) {
 		var err error
@@ -63,11 +72,9 @@ func (c *Config) decodeLimit(b *body) {
 			b.invalid("every", `It must be "day", "month", or a duration of up to a year, such as "1m" or "7d".`)
 		}
 	}
-	switch periodic := b.has("calls") || b.has("errors") || b.has("tokens"); {
-	case !periodic && !b.has("concurrent"):
-		b.fail(b.at, "Invalid limit", "It needs calls, errors, tokens or concurrent.")
-	case periodic != b.has("every"):
+	periodic := b.has("calls") || b.has("errors") || b.has("tokens")
+	if periodic != b.has("every") {
 		b.fail(b.at, "Invalid limit", `The keys calls, errors and tokens go with a period, as in: every = "1m"`)
 	}
-	c.Quotas = append(c.Quotas, l)
+	return periodic || b.has("concurrent")
 }

@@ -26,29 +26,62 @@ func Load(src Source) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{Listen: "127.0.0.1:7420", Limits: DefaultLimits, Roles: map[string]*Role{}, users: map[string]*User{}}
+	c := &Config{
+		Tenant: DefaultTenant, Settings: Settings{Listen: "127.0.0.1:7420", Limits: DefaultLimits}, Approvals: Approvals{Pending: DefaultPending},
+		Roles: map[string]*Role{}, users: map[string]*User{}, Tenants: map[string]*Config{},
+	}
 	if len(src.Files) > 0 {
 		c.Path = src.Path
 	}
 	top.secrets = src.Secrets
 	c.decodeSettings(top)
-	top.uniqueBlocks("server", c.decodeServer)
-	slices.SortFunc(c.Servers, func(a, b *Server) int { return cmp.Compare(a.Name, b.Name) })
-	top.uniqueBlocks("pattern", c.decodePattern)
-	c.decodeAccess(top)
-	if c.FirstAdmin() == nil {
-		c.addDefaultAdmin(top)
+	c.decodeContent(top)
+	top.uniqueBlocks("tenant", c.decodeTenant)
+	c.decodeIssuers(top)
+	if err := c.conclude(top, src); err != nil {
+		return nil, err
 	}
-	top.uniqueBlocks("limit", c.decodeLimit)
-	top.uniqueBlocks("test", c.decodeTest)
+	return c, nil
+}
+
+// decodeContent reads the blocks that belong to one tenant.
+func (c *Config) decodeContent(b *body) {
+	b.operatorOnly("listen", "data_dir", "public_url", "hosts", "origins", "drain", "workspaces", "limits", "code", "results", "oidc", "tenant", "quota", "tools", "network")
+	first := len(b.expressions)
+	b.uniqueBlocks("server", c.decodeServer)
+	slices.SortFunc(c.Servers, func(a, b *Server) int { return cmp.Compare(a.Name, b.Name) })
+	b.uniqueBlocks("pattern", c.decodePattern)
+	if c.decodeAccess(b); c.Ceiling == nil && c.FirstAdmin() == nil {
+		c.addDefaultAdmin(b)
+	}
+	b.uniqueBlocks("limit", c.decodeLimit)
+	b.uniqueBlocks("test", c.decodeTest)
+	b.block("approvals", c.decodeApprovals)
+	expressions := slices.Clone(b.expressions[first:])
+	b.later(func() { c.checkReferences(b, expressions) })
+	c.Credentials = c.credentials()
+}
+
+func (c *Config) decodeApprovals(b *body) {
+	b.isNew(c.Approvals.Webhook != "")
+	if b.operatorOnly("pending") {
+		b.count("pending", &c.Approvals.Pending, 10_000)
+	}
+	c.Approvals.Webhook, c.Approvals.Guarded = b.url("webhook"), b.untrusted
+	if b.get("secret", &c.Approvals.Secret); b.has("webhook") && len(c.Approvals.Secret) < shortKey {
+		b.invalid("secret", "A webhook needs a secret of at least %d characters, with which its notices are signed.", shortKey)
+	}
+}
+
+// conclude makes the checks that need the whole text, and returns its errors or keeps its warnings.
+func (c *Config) conclude(top *body, src Source) error {
 	top.finish()
+	top.issuers = c.Issuers
 	for _, check := range top.postponed {
 		check()
 	}
-	c.checkReferences(top)
-	c.Credentials = c.credentials(top)
 	if top.diags.HasErrors() {
-		return nil, explain(src, *top.diags)
+		return explain(src, *top.diags)
 	}
 	for _, d := range *top.diags {
 		c.Warnings = append(c.Warnings, fmt.Sprintf("%s:%d: %s. %s", d.Subject.Filename, d.Subject.Start.Line, d.Summary, d.Detail))
@@ -57,7 +90,7 @@ func Load(src Source) (*Config, error) {
 	for _, name := range slices.Compact(top.missing) {
 		c.Warnings = append(c.Warnings, fmt.Sprintf("The secret %q is not set, so what uses it does not work. Run: gatehouse secret set %[1]s", name))
 	}
-	return c, nil
+	return nil
 }
 
 // DataDir reads only data_dir, so that a command can find a running gateway
@@ -132,14 +165,14 @@ func (c *Config) decodeSettings(top *body) {
 		}
 	}
 	c.Drain = top.duration("drain", 30*time.Second)
-	c.Approvals.Pending = DefaultPending
-	top.block("approvals", func(b *body) {
-		b.count("pending", &c.Approvals.Pending, 10_000)
-		c.Approvals.Webhook = b.url("webhook")
-		if b.get("secret", &c.Approvals.Secret); b.has("webhook") && len(c.Approvals.Secret) < shortKey {
-			b.invalid("secret", "A webhook needs a secret of at least %d characters, with which its notices are signed.", shortKey)
+	if c.PublicURL = strings.TrimRight(top.url("public_url"), "/"); c.PublicURL != "" {
+		u, err := url.Parse(c.PublicURL)
+		if err != nil || u.Scheme+"://"+u.Host != c.PublicURL {
+			top.invalid("public_url", `It must be a scheme and a host, such as "https://gateway.example.com".`)
+		} else {
+			c.Hosts = append(c.Hosts, strings.ToLower(u.Hostname()))
 		}
-	})
+	}
 	c.Workspaces = top.paths("workspaces")
 	top.block("code", c.decodeCode)
 	top.block("results", func(b *body) {
@@ -192,6 +225,10 @@ func explain(src Source, diags hcl.Diagnostics) error {
 	var out []string
 	for _, d := range diags[:min(len(diags), most)] {
 		at := d.Subject
+		if at.Filename == "" {
+			out = append(out, d.Summary+". "+d.Detail)
+			continue
+		}
 		text := fmt.Sprintf("%s:%d:%d: %s. %s", at.Filename, at.Start.Line, at.Start.Column, d.Summary, d.Detail)
 		if i := slices.IndexFunc(src.Files, func(f File) bool { return f.Path == at.Filename }); i >= 0 {
 			lines := strings.Split(src.Files[i].Text, "\n")

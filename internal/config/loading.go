@@ -17,7 +17,12 @@ import (
 type loading struct {
 	diags       *hcl.Diagnostics
 	context     *hcl.EvalContext
-	environment map[string]string // what env() has read
+	untrusted   bool              // it is a tenant's document
+	held        held              // the credentials that env() and secret() have given, in order
+	keys        map[string]string // users' keys, and whose they are
+	issuers     []*Issuer
+	secretBytes int
+	folded      expr.Steps
 	secrets     map[string]string
 	missing     []string // the secrets that were asked for and are not set
 	expressions []*expr.Expr
@@ -25,7 +30,7 @@ type loading struct {
 }
 
 func newLoading() *loading {
-	l := &loading{diags: new(hcl.Diagnostics), environment: map[string]string{}}
+	l := &loading{diags: new(hcl.Diagnostics), keys: map[string]string{}}
 	l.context = &hcl.EvalContext{Functions: map[string]function.Function{
 		"secret": function.New(&function.Spec{
 			Params: []function.Parameter{{Name: "name", Type: cty.String}},
@@ -48,7 +53,7 @@ func (l *loading) env(args []cty.Value, _ cty.Type) (cty.Value, error) {
 	}
 	name := args[0].AsString()
 	if value := os.Getenv(name); value != "" {
-		l.environment[name] = value
+		l.held.named(name, "=", value)
 		return cty.StringVal(value), nil
 	}
 	if len(args) == 2 {
@@ -76,6 +81,12 @@ func (l *loading) secret(args []cty.Value, _ cty.Type) (cty.Value, error) {
 		if value = unknownSecret + "-" + name; l.secrets != nil {
 			l.missing = append(l.missing, name)
 		}
+	}
+	if l.secretBytes += len(value); l.untrusted && l.secretBytes > 4*MaxDocument {
+		return cty.NilVal, function.NewArgErrorf(0, "the document reads too many secrets")
+	}
+	if found {
+		l.held.secret(value)
 	}
 	return cty.StringVal(value), nil
 }

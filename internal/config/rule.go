@@ -24,6 +24,8 @@ type Rule struct {
 	Only    []Pattern // the URIs or prompt names that it is narrowed to; nil for all
 	Source  string    // the block and its place, for people
 
+	OnlyLent bool // a guard of the operator's, which in another tenant binds only what is lent
+
 	Schema     *Schema
 	Checks     []Check
 	Approvals  []*Approval
@@ -85,7 +87,11 @@ func (b *body) expression(name string, scope expr.Scope, want expr.Type) *expr.E
 }
 
 func (b *body) compile(syntax hclsyntax.Expression, scope expr.Scope, want expr.Type) *expr.Expr {
-	scope.Env, scope.Suggest = os.Getenv, suggest
+	if scope.Suggest = suggest; !b.untrusted {
+		scope.Env = os.Getenv
+	} else {
+		scope.Folded = &b.folded
+	}
 	e, diags := expr.Compile(syntax, scope, want)
 	if *b.diags = append(*b.diags, diags...); diags.HasErrors() {
 		return nil
@@ -122,6 +128,8 @@ func (c *Config) decodeConstraints(b *body, r *Rule, owner string) {
 		var err error
 		if r.Fields, err = fields.Parse(paths); err != nil {
 			b.invalid("fields", "%s.", err)
+		} else if b.untrusted && r.Fields.Costly() {
+			b.invalid("fields", "A document may list 200 paths, whose filters test single values: no $, .., * or nested filter, and no function.")
 		}
 	}
 	r.Redact, r.RedactArgs = c.decodeKinds(b, "redact"), c.decodeKinds(b, "redact_args")
@@ -137,7 +145,7 @@ func (c *Config) checkApprovers(b *body, a *Approval) {
 
 func decodeSchema(b *body) *Schema {
 	e := b.expression("schema", schemaScope, expr.Object)
-	if e == nil {
+	if e == nil || !b.isPlain(b.Attributes["schema"].Expr) {
 		return nil
 	}
 	s, known := &Schema{Template: e}, e
@@ -197,6 +205,8 @@ func (c *Config) decodePattern(b *body) {
 	if !b.get("regex", &text) && !b.has("regex") {
 		b.fail(b.at, "Missing regex", `A pattern needs one, as in: regex = "EMP-[0-9]{6}"`)
 	}
+	b.checkCost("regex", text)
+	b.isNew(slices.ContainsFunc(c.Patterns, func(p *redact.Pattern) bool { return p.Name == b.label }))
 	p, err := redact.NewPattern(b.label, text)
 	if _, taken := redact.ParseKind(b.label); taken {
 		b.fail(b.at, "Invalid pattern name", "%q is built in.", b.label)
@@ -227,22 +237,24 @@ func (c *Config) decodeKinds(b *body, key string) (rules redact.Rules) {
 }
 
 // checkReferences reports labels and attributes that conditions read and nothing sets.
-func (c *Config) checkReferences(top *body) {
-	labels, attributes := c.labels(), map[string]bool{}
+func (c *Config) checkReferences(top *body, expressions []*expr.Expr) {
+	labels, attributes := c.labels(), map[string]bool{"name": true, "roles": true, "tenant": true}
 	for _, u := range c.Users {
-		for name := range u.Facts() {
+		for name := range u.Attributes {
 			attributes[name] = true
 		}
 	}
-	for _, e := range top.expressions {
+	// Tokens and minted keys may bring any attribute.
+	open := top.untrusted || len(top.issuers) > 0 || slices.ContainsFunc(c.Users, func(u *User) bool { return u.Mints != nil })
+	for _, e := range expressions {
 		for _, label := range e.Labels {
 			if !slices.Contains(labels, label.Member) { // it would never be seen, and so stop nothing
 				top.fail(label.At, "No such label", "No server or tool has the label %q.%s", label.Member, suggest(label.Member, labels))
 			}
 		}
 		for _, r := range e.Reads {
-			if r.Variable == "user" && r.Member != "" && !attributes[r.Member] {
-				top.report(hcl.DiagWarning, r.At, "No such attribute", "No user has the attribute %q, so this refuses every call.%s",
+			if r.Variable == "user" && r.Member != "" && !attributes[r.Member] && !open {
+				top.report(hcl.DiagWarning, r.At, "No such attribute", "No user has the attribute %q, so this refuses every call but those of a key that is minted with it.%s",
 					r.Member, suggest(r.Member, slices.Sorted(maps.Keys(attributes))))
 			}
 		}

@@ -30,6 +30,9 @@ const (
 	DefaultHeartbeat    = 30 * time.Second
 )
 
+// localKeys concern a program on the gateway's machine.
+var localKeys = []string{"command", "image", "env", "dir", "sandbox", "isolation", "ephemeral"}
+
 func (c *Config) decodeServer(b *body) {
 	s := &Server{Name: b.label, Pin: true}
 	if !serverName.MatchString(s.Name) || len(s.Name) > maxServerName {
@@ -38,6 +41,12 @@ func (c *Config) decodeServer(b *body) {
 	if s.Name == "workflow" {
 		b.fail(b.at, "Invalid server name", "The name %q is reserved.", s.Name)
 	}
+	b.isNew(c.Server(s.Name) != nil)
+	b.operatorOnly(append(localKeys, "tenants")...)
+	if c.Ceiling == nil && b.get("tenants", &s.Tenants) {
+		b.later(func() { c.checkLending(b, s) })
+	}
+	s.TrustHints = b.has("openapi") // its hints are the gateway's own, from the HTTP method
 	b.get("trust_hints", &s.TrustHints)
 	b.get("pin", &s.Pin)
 	b.get("labels", &s.Labels)
@@ -45,13 +54,28 @@ func (c *Config) decodeServer(b *body) {
 	s.StartTimeout = b.duration("start_timeout", DefaultStartTimeout)
 	s.Idle = b.duration("idle", DefaultIdle)
 	s.Heartbeat = b.duration("heartbeat", DefaultHeartbeat)
+	if b.untrusted && s.Heartbeat < leastHeartbeat {
+		b.invalid("heartbeat", "In a document it is at least %s.", leastHeartbeat)
+	}
 	s.Breaker = decodeBreaker(b)
 	b.uniqueBlocks("tool", s.decodeTool)
 	slices.SortStableFunc(s.Tools, func(a, b Tool) int { return cmp.Compare(a.Pattern.specificity(), b.Pattern.specificity()) })
 
 	b.context.Variables = map[string]cty.Value{"workspace": cty.StringVal(Workspace)}
-	missing := len(b.missing)
-	c.decodeVersions(b, s, s.decodeConnection(b))
+	missing, read := len(b.missing), len(b.held)
+	shared := s.decodeConnection(b)
+	if shared.Guarded = b.untrusted; b.untrusted {
+		shared.Reach = c.Network()
+	}
+	c.decodeVersions(b, s, shared)
+	credentials, endpoints := slices.Clone(b.held[read:]), 0
+	for e := range s.Endpoints() {
+		credentials.endpoint(e)
+		endpoints++
+	}
+	if s.held = credentials; b.untrusted && endpoints > maxOwnEndpoints {
+		b.fail(b.at, "Invalid server", "In a document it has at most %d URLs.", maxOwnEndpoints)
+	}
 	b.context.Variables = nil
 	if len(b.missing) > missing {
 		s.MissingSecret = b.missing[missing]
@@ -71,6 +95,26 @@ func (s *Server) decodeConnection(b *body) (c Connection) {
 	c.Share = cmp.Or(Share(b.choice("share", string(ShareUser), string(ShareInstance), string(ShareTenant))), ShareUser)
 	b.get("sampling", &c.Sampling)
 	b.get("roots", &c.Roots)
+	if c.SignIn = decodeSignIn(b); c.SignIn != nil {
+		if c.SignIn.Personal && c.Share == ShareTenant {
+			b.invalid("share", "Users who each sign in cannot share a session.")
+		}
+		for name := range c.Headers {
+			if strings.EqualFold(name, cmp.Or(c.SignIn.KeyHeader, "Authorization")) {
+				b.invalid("headers", "Signing in sets %s.", name)
+			}
+		}
+	}
+	if b.get("openapi", &c.OpenAPI) {
+		if isURL := strings.Contains(c.OpenAPI, "://"); isURL || b.untrusted {
+			b.checkURL("openapi", c.OpenAPI)
+		} else {
+			c.OpenAPI = b.resolve("openapi", c.OpenAPI)
+		}
+	}
+	if b.get("operations", &c.Operations) && (c.OpenAPI == "" || len(c.Operations) == 0) {
+		b.invalid("operations", "It lists some operations of the document that openapi names.")
+	}
 	for _, credential := range c.Sandbox.Credentials {
 		if _, set := c.Env[credential.Name]; set {
 			b.invalid("env", "%s is a credential, whose placeholder the gateway sets.", credential.Name)
@@ -91,7 +135,7 @@ func (c *Config) checkEndpoints(b *body, s *Server) {
 			b.fail(b.at, "Invalid server", "Only a server with a command can use workspace.")
 		}
 	}
-	for _, pair := range [][2]string{{"env", "command"}, {"dir", "command"}, {"isolation", "command"}, {"image", "command"}, {"headers", "url"}, {"transport", "url"}} {
+	for _, pair := range [][2]string{{"env", "command"}, {"dir", "command"}, {"isolation", "command"}, {"image", "command"}, {"headers", "url"}, {"transport", "url"}, {"openapi", "url"}} {
 		if b.has(pair[0]) && !has[pair[1]] && len(has) > 0 {
 			b.invalid(pair[0], "It applies only to a server with a %s.", pair[1])
 		}
@@ -99,6 +143,9 @@ func (c *Config) checkEndpoints(b *body, s *Server) {
 	for _, block := range b.Blocks {
 		if block.Type == "sandbox" && has["url"] && !has["command"] {
 			b.fail(block.DefRange(), "Invalid sandbox", "It applies only to a server with a command.")
+		}
+		if (block.Type == "oauth" || block.Type == "personal_key") && has["command"] {
+			b.fail(block.DefRange(), "Invalid "+block.Type, "It applies only to a server with a url.")
 		}
 	}
 }
@@ -181,14 +228,19 @@ func (b *body) checkURL(name, text string) {
 
 func (c *Connection) decodeHeaders(b *body) {
 	for name, value := range b.merge("headers", &c.Headers) {
-		lower := strings.ToLower(name)
 		switch {
 		case !httpguts.ValidHeaderFieldName(name):
 			b.invalid("headers", "%q is not a header name.", name)
 		case !httpguts.ValidHeaderFieldValue(value):
 			b.invalid("headers", "The value of %s holds a line break or another control character.", name)
-		case strings.HasPrefix(lower, "mcp-") || slices.Contains([]string{"host", "content-length", "content-type", "accept", "accept-encoding", "connection", "transfer-encoding"}, lower):
+		case isOwnHeader(name):
 			b.invalid("headers", "Gatehouse sets %s itself.", name)
 		}
 	}
+}
+
+func isOwnHeader(name string) bool {
+	name = strings.ToLower(name)
+	return strings.HasPrefix(name, "mcp-") ||
+		slices.Contains([]string{"host", "content-length", "content-type", "accept", "accept-encoding", "connection", "transfer-encoding"}, name)
 }

@@ -62,7 +62,7 @@ func Read(path string) (Source, error) {
 		return src, fmt.Errorf("read config: %w", err)
 	}
 	for _, p := range paths {
-		text, err := readText(p)
+		text, err := ReadText(p)
 		if err != nil {
 			return src, fmt.Errorf("read config: %w", err)
 		}
@@ -93,7 +93,8 @@ func filesAt(path string) ([]string, error) {
 	return paths, nil
 }
 
-func readText(path string) (string, error) {
+// ReadText reads a file in UTF-8, or in UTF-16 with a byte order mark.
+func ReadText(path string) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return "", err
@@ -103,7 +104,7 @@ func readText(path string) (string, error) {
 	if len(text) > maxFile {
 		return "", fmt.Errorf("%s is larger than %d MiB", path, maxFile>>20)
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
+	return Normalize(string(text)), err
 }
 
 func defaultDataDir() (string, error) {

@@ -44,6 +44,7 @@ func decodeEndpoints(b *body, shared Connection) *Version {
 		v.Endpoints = append(v.Endpoints, Connection{
 			URL: url, Headers: shared.Headers, Transport: shared.Transport, Protocol: shared.Protocol,
 			Share: shared.Share, Sampling: shared.Sampling, Roots: shared.Roots,
+			SignIn: shared.SignIn, OpenAPI: shared.OpenAPI, Operations: shared.Operations, Guarded: shared.Guarded, Reach: shared.Reach,
 		})
 	}
 	switch local := b.has("command") || shared.Sandbox.Image != "" && !b.has("url"); {
@@ -68,6 +69,7 @@ func (c *Config) decodeVersions(server *body, s *Server, shared Connection) {
 	}
 	total := 0.0
 	server.uniqueBlocks("version", func(b *body) {
+		b.operatorOnly(localKeys...)
 		own := shared
 		own.Env, own.Headers = maps.Clone(shared.Env), maps.Clone(shared.Headers)
 		own.decodeProgram(b)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"regexp/syntax"
 	"strings"
 	"time"
 
@@ -159,6 +160,9 @@ func (c *compiler) match(e *hclsyntax.FunctionCallExpr) node {
 		at, gives = 1, Bool
 	}
 	pattern, _ := c.fixedText(e, operands, at, "so that its cost is known")
+	if *c.scope.Folded += Steps(10 * PatternCost(pattern)); *c.scope.Folded > budget {
+		return c.fail(e.Args[at].Range(), "Invalid pattern", "The patterns up to here are too large.")
+	}
 	re, err := regexp.Compile(pattern)
 	if err == nil && e.Name == "matches" {
 		re, err = regexp.Compile(`^(?:` + pattern + `)$`)
@@ -166,10 +170,10 @@ func (c *compiler) match(e *hclsyntax.FunctionCallExpr) node {
 	if err != nil {
 		return c.fail(e.Args[at].Range(), "Invalid pattern", "%v.", err)
 	}
-	subject := operands[1-at]
+	subject, cost := operands[1-at], PatternCost(pattern)
 	return c.apply(e, gives, []node{subject}, func(r *run, v []any) (any, error) {
 		text := v[0].(string)
-		if err := r.spend(len(text) / 64 * (1 + len(pattern)/8)); err != nil {
+		if err := r.spend((1 + len(text)/64) * (1 + cost/8)); err != nil {
 			return nil, err
 		}
 		if gives == Bool {
@@ -195,4 +199,17 @@ func (c *compiler) env(e *hclsyntax.FunctionCallExpr) node {
 		return operands[1]
 	}
 	return c.fail(e.Range(), "Invalid argument", "The environment variable %s is not set, or is empty.", name)
+}
+
+// PatternCost is the size of a pattern's program: at worst, its steps for each byte of text.
+func PatternCost(pattern string) int {
+	re, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
+		return 0
+	}
+	program, err := syntax.Compile(re.Simplify())
+	if err != nil {
+		return 0
+	}
+	return len(program.Inst)
 }

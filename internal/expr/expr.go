@@ -29,6 +29,9 @@ type Scope struct {
 	// Env implements env(). Without it there is no such function.
 	Env func(name string) string
 
+	// Folded counts the steps of working out constants. It may be nil.
+	Folded *Steps
+
 	// Suggest returns a sentence that names the nearest option, or "".
 	Suggest func(name string, options []string) string
 }
@@ -39,7 +42,11 @@ type Env interface {
 	Variable(name string) (any, error)
 	Now() time.Time
 	Seen(label string, within time.Duration) bool
+	Steps() *Steps
 }
+
+// Steps is how many have been spent by the evaluations that share it: those for one call.
+type Steps int
 
 // Expr is a compiled expression. It is safe for concurrent use.
 type Expr struct {
@@ -62,12 +69,15 @@ func (e *Expr) Uses(variable string) bool {
 
 // Compile checks an expression whose value must be of the wanted type.
 func Compile(syntax hclsyntax.Expression, scope Scope, want Type) (*Expr, hcl.Diagnostics) {
+	if scope.Folded == nil {
+		scope.Folded = new(Steps)
+	}
 	c := &compiler{scope: scope, expr: new(Expr)}
 	c.expr.root = c.typed(syntax, want)
 	return c.expr, c.diags
 }
 
-// budget is how many steps one evaluation may take. A step is one element
+// budget is how many steps the rules of one call may take. A step is one element
 // visited, or 64 bytes of text.
 const budget = 2_000_000
 
@@ -78,11 +88,11 @@ var ErrCostly = errors.New("it takes too many steps")
 type run struct {
 	Env
 	locals []any
-	left   int
+	spent  *Steps
 }
 
 func (r *run) spend(steps int) error {
-	if r.left -= steps; r.left < 0 {
+	if *r.spent += Steps(steps); *r.spent > budget {
 		return fatal{ErrCostly}
 	}
 	return nil
@@ -102,9 +112,17 @@ func mistyped(v any, err error) error {
 	return fatal{err}
 }
 
+// start takes a nil Env for an expression that names nothing.
+func (e *Expr) start(env Env) *run {
+	if env == nil {
+		return &run{nil, make([]any, e.locals), new(Steps)}
+	}
+	return &run{env, make([]any, e.locals), env.Steps()}
+}
+
 // Value evaluates the expression. The value is as mcp.Decode would give it.
 func (e *Expr) Value(env Env) (any, error) {
-	r := &run{env, make([]any, e.locals), budget}
+	r := e.start(env)
 	v, err := e.root.eval(r)
 	if err != nil {
 		return nil, err
@@ -114,7 +132,7 @@ func (e *Expr) Value(env Env) (any, error) {
 
 // Holds evaluates an expression that was compiled as Bool.
 func (e *Expr) Holds(env Env) (bool, error) {
-	v, err := e.root.eval(&run{env, make([]any, e.locals), budget})
+	v, err := e.root.eval(e.start(env))
 	return err == nil && v.(bool), err
 }
 
@@ -204,7 +222,7 @@ func (c *compiler) derived(at hcl.Range, typ Type, operands []node, eval func(*r
 	if !fixed {
 		return n
 	}
-	v, err := eval(&run{left: budget, locals: make([]any, c.expr.locals)})
+	v, err := eval(&run{spent: c.scope.Folded, locals: make([]any, c.expr.locals)})
 	if err != nil {
 		return c.fail(at, "Invalid expression", "It cannot be evaluated: %v.", err)
 	}

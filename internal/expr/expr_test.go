@@ -21,6 +21,7 @@ func (g given) Variable(name string) (any, error) {
 	}
 	return mcp.Decode(mcp.Raw(g))
 }
+func (given) Steps() *Steps  { return new(Steps) }
 func (given) Now() time.Time { return time.Date(2030, 1, 31, 23, 0, 0, 0, time.UTC) }
 func (given) Seen(label string, within time.Duration) bool {
 	return label == "private" && within >= time.Hour

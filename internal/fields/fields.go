@@ -4,6 +4,7 @@ package fields
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -32,6 +33,13 @@ func Parse(paths []string) (*List, error) {
 		l.paths, l.readsRoot = append(l.paths, p.Query().Segments()), l.readsRoot || strings.Count(text, "$") > 1
 	}
 	return l, nil
+}
+
+var costlyFilter = regexp.MustCompile(`(?s)\?.*(\$|\.\.|\*|\?|\w\()`)
+
+// Costly reports whether the list's time can grow faster than the value that it filters.
+func (l *List) Costly() bool {
+	return len(l.text) > 200 || slices.ContainsFunc(l.text, func(path string) bool { return len(path) > 500 || costlyFilter.MatchString(path) })
 }
 
 // Filter shows a value if, in one of its groups, every list does.

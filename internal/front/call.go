@@ -48,7 +48,7 @@ func (r *request) serveCall() {
 		r.invalidParams("arguments must be an object")
 		return
 	}
-	if r.e.draining.Load() {
+	if r.e.draining() {
 		r.reject(http.StatusServiceUnavailable, mcp.Errorf(mcp.CodeInternal, "the gateway is shutting down, and did nothing; try again shortly"))
 		return
 	}

@@ -24,10 +24,11 @@ type Door struct {
 	Config func() *config.Config
 	// Identify returns a new Caller for the key. With an error, the Caller
 	// still says what is known of the key.
-	Identify func(auth.Hash) (*call.Caller, error)
+	Identify func(key string, hash auth.Hash) (*call.Caller, error)
 	Ready    func(context.Context) error
 	Audit    *audit.Log
-	MCP      *Endpoint
+	MCP      func(tenant string) (*Endpoint, error)
+	Connect  http.Handler // the pages on which users sign in to servers
 	API      http.Handler
 }
 
@@ -47,12 +48,20 @@ func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		} else {
 			plain(w, http.StatusOK, "ok")
 		}
+	case strings.HasPrefix(path, "/connect/"):
+		d.Connect.ServeHTTP(w, r)
+	case (path == metadataPath || strings.HasPrefix(path, metadataPath+"/mcp")) && d.Config().Issuers != nil:
+		serveMetadata(w, r, d.Config())
 	case !isMCP && !isAPI(r):
 		plain(w, http.StatusNotFound, "This is Gatehouse. MCP is at /mcp, and the API is described at /api/openapi.json.")
 	default:
 		identity, caller := d.authenticate(w, r)
 		if caller != nil && isMCP {
-			d.MCP.serve(w, r, strings.Trim(scope, "/"), identity, caller)
+			if endpoint, err := d.MCP(caller.Tenant); err == nil {
+				endpoint.serve(w, r, strings.Trim(scope, "/"), identity, caller)
+			} else {
+				challenge(w, r, d.Config(), err)
+			}
 		} else if caller != nil {
 			d.serveAPI(w, r.WithContext(call.WithIdentity(r.Context(), identity)))
 		}
@@ -130,27 +139,26 @@ const maxInstanceID = 128
 // authenticate answers the request itself if it returns no caller.
 func (d *Door) authenticate(w http.ResponseWriter, r *http.Request) (call.Identity, *call.Caller) {
 	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	hash, instance := auth.HashOf(strings.TrimSpace(key)), r.Header.Get(mcp.HeaderInstance)
+	key = strings.TrimSpace(key)
+	hash, instance := auth.HashOf(key), r.Header.Get(mcp.HeaderInstance)
 	if instance == "" {
 		instance = windowOf(r.Header.Get(mcp.HeaderSession))
 	}
 	workspace, _ := mcp.DecodeHeader(r.Header.Get(mcp.HeaderWorkspace)) // one that is malformed lies under no workspaces
 	var identity call.Identity
 	identity = func() (*call.Caller, error) {
-		c, err := d.Identify(hash)
+		c, err := d.Identify(key, hash)
 		c.Instance, c.Workspace, c.Renew = instance, workspace, identity
 		return c, err
 	}
 	caller, err := identity()
-	challenge := `Bearer realm="gatehouse", error="invalid_token"`
 	if !strings.EqualFold(scheme, "Bearer") || key == "" {
-		err, challenge = errNoKey, `Bearer realm="gatehouse"`
+		err = errNoKey
 	}
 	switch {
 	case err != nil:
 		d.Audit.Refuse(caller, "", "", call.Unauthenticated, fmt.Sprintf("%s %.100s from %s: %v", r.Method, r.URL.Path, r.RemoteAddr, err))
-		w.Header().Set("WWW-Authenticate", challenge)
-		turnAway(w, r, http.StatusUnauthorized, err.Error())
+		challenge(w, r, d.Config(), err)
 	case len(instance) > maxInstanceID:
 		turnAway(w, r, http.StatusBadRequest, fmt.Sprintf("%s is longer than %d bytes", mcp.HeaderInstance, maxInstanceID))
 	default:

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"gatehouse/internal/audit"
@@ -26,6 +25,8 @@ type Endpoint struct {
 	Path   call.Handler
 	Pool   *upstream.Pool
 	Audit  *audit.Log
+	// Closing is closed when new calls should be refused.
+	Closing <-chan struct{}
 
 	sessions    sessions
 	listeners   listeners
@@ -34,26 +35,24 @@ type Endpoint struct {
 	questions   questions
 	budget      budget
 	subscribers sync.Map // *subscriber → nil
-	draining    atomic.Bool
 }
 
-// Drain refuses new calls. Those under way still get their clients' answers.
-func (e *Endpoint) Drain() {
-	e.draining.Store(true)
-	e.parked.hurry()
-}
+// Drain hurries the calls that wait for a client. Those under way still get their clients' answers.
+func (e *Endpoint) Drain() { e.parked.hurry() }
 
-// Tidy ends idle sessions, and the subscriptions of expired keys, until Life ends.
-func (e *Endpoint) Tidy() {
-	for {
-		select {
-		case <-e.Life.Done():
-			return
-		case <-time.After(time.Minute):
-			e.sessions.dropIdle()
-			e.recheckSubscribers()
-		}
+func (e *Endpoint) draining() bool {
+	select {
+	case <-e.Closing:
+		return true
+	default:
+		return false
 	}
+}
+
+// Tidy ends idle sessions, and the subscriptions of expired keys.
+func (e *Endpoint) Tidy() {
+	e.sessions.dropIdle()
+	e.recheckSubscribers()
 }
 
 // request is one HTTP request from an authenticated caller.

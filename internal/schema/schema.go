@@ -12,6 +12,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"gatehouse/internal/expr"
 	"gatehouse/internal/mcp"
 )
 
@@ -22,8 +23,8 @@ type Schema struct {
 	readsText bool
 	reader    func() *reader
 
-	// With references, a small schema and a small value can take for ever. Such
-	// a schema is checked by a copy that counts its steps.
+	// With references, a small schema and a small value can take for ever, and
+	// a large schema takes long without. Such a one is checked by a copy that counts its steps.
 	metered *sync.Pool
 }
 
@@ -70,6 +71,8 @@ func Published(text mcp.Raw) (s *Schema, err error) {
 // leaveToServer takes out of a published schema what cannot be checked here.
 func leaveToServer(s *jsonschema.Schema) {
 	s.Format = nil
+	// Generators list as required what has a default, which the server then fills in.
+	s.Required = slices.DeleteFunc(s.Required, func(name string) bool { return s.Properties[name] != nil && s.Properties[name].Default != nil })
 	for pattern := range s.PatternProperties {
 		if _, unknown := pattern.(unchecked); unknown {
 			s.PatternProperties, s.AdditionalProperties = nil, nil
@@ -119,13 +122,14 @@ func build(text mcp.Raw, compile func() (*jsonschema.Schema, error)) (*Schema, e
 	s.anyObject = !slices.ContainsFunc(mcp.AsObject(text), func(m mcp.Member) bool {
 		return (m.Name != "type" || string(m.Value) != `"object"`) && m.Name != "$schema" && (m.Name != "properties" || string(m.Value) != "{}")
 	})
-	refers := false
+	refers, nodes := false, 0
 	walk(root, subschemas, func(sub *jsonschema.Schema) {
+		nodes++
 		refers = refers || sub.Ref != nil || sub.RecursiveRef != nil || sub.DynamicRef != nil
 		s.readsText = s.readsText || sub.Pattern != nil || sub.MinLength != nil || sub.MaxLength != nil || sub.Format != nil ||
 			sub.UniqueItems || sub.Const != nil || sub.Enum != nil || sub.DynamicRef != nil
 	})
-	if refers {
+	if refers || nodes > 200 {
 		s.metered = &sync.Pool{New: func() any {
 			root, _ := compile() // it did compile
 			return newMeter(root)
@@ -171,18 +175,18 @@ func (s *Schema) Check(object mcp.Raw) error {
 
 // CheckDecoded is Check for what mcp.Decode made of so many bytes.
 func (s *Schema) CheckDecoded(v any, size int) (err error) {
-	if s.metered == nil {
-		return describe(s.root.Validate(v))
-	}
-	m := s.metered.Get().(*meter)
 	defer func() {
-		s.metered.Put(m)
 		if stop := recover(); stop == any(errCostly) {
 			err = errCostly
 		} else if stop != nil {
 			panic(stop)
 		}
 	}()
+	if s.metered == nil {
+		return describe(s.root.Validate(v))
+	}
+	m := s.metered.Get().(*meter)
+	defer s.metered.Put(m)
 	m.left = 50_000 + min(4*size, 8_000_000)
 	return describe(m.root.Validate(v))
 }
@@ -191,12 +195,33 @@ var unicodeEscape = regexp.MustCompile(`\\\\|\\u([0-9A-Fa-f]{4})`)
 
 // ecmaRegexp reads the part of JavaScript's syntax that RE2 can run.
 func ecmaRegexp(pattern string) (jsonschema.Regexp, error) {
-	return regexp.Compile(unicodeEscape.ReplaceAllStringFunc(pattern, func(escape string) string {
+	pattern = unicodeEscape.ReplaceAllStringFunc(pattern, func(escape string) string {
 		if escape == `\\` {
 			return escape
 		}
 		return `\x{` + escape[2:] + `}`
-	}))
+	})
+	cost := expr.PatternCost(pattern)
+	if cost > maxPatternCost {
+		return nil, errors.New("the pattern is too large")
+	}
+	re, err := regexp.Compile(pattern)
+	return bounded{re, maxMatchCost / max(1, cost)}, err
+}
+
+const maxPatternCost, maxMatchCost = 5000, 100 << 20
+
+// bounded stops a check at a text that its pattern could take seconds over.
+type bounded struct {
+	*regexp.Regexp
+	longest int
+}
+
+func (b bounded) MatchString(s string) bool {
+	if len(s) > b.longest {
+		panic(errCostly)
+	}
+	return b.Regexp.MatchString(s)
 }
 
 // unchecked stands for a pattern that RE2 cannot run, such as one with look-ahead.
@@ -219,5 +244,5 @@ type published struct{ jsonschema.Regexp }
 var shorthand = regexp.MustCompile(`\\[wdsb]`)
 
 func (p published) MatchString(s string) bool {
-	return p.Regexp.MatchString(s) || strings.ContainsFunc(s, func(r rune) bool { return r > '~' }) && shorthand.MatchString(p.String())
+	return len(s) > p.Regexp.(bounded).longest || p.Regexp.MatchString(s) || strings.ContainsFunc(s, func(r rune) bool { return r > '~' }) && shorthand.MatchString(p.String())
 }

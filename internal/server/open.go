@@ -1,7 +1,9 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http"
@@ -11,52 +13,28 @@ import (
 	"gatehouse/internal/api"
 	"gatehouse/internal/audit"
 	"gatehouse/internal/auth"
-	"gatehouse/internal/breaker"
-	"gatehouse/internal/code/tool"
 	"gatehouse/internal/config"
 	"gatehouse/internal/front"
-	"gatehouse/internal/stage/approval"
-	"gatehouse/internal/stage/cache"
-	"gatehouse/internal/stage/discovery"
-	"gatehouse/internal/stage/limit"
-	"gatehouse/internal/stage/offload"
-	"gatehouse/internal/stage/policy"
 	"gatehouse/internal/store/blob"
 	"gatehouse/internal/store/sql"
-	"gatehouse/internal/upstream"
 )
 
-// open builds the gateway's parts. They are closed in the opposite order.
+// open builds what all tenants share.
 func (s *Server) open(ctx context.Context) error {
-	var life context.Context
-	life, s.abort = context.WithCancelCause(context.WithoutCancel(ctx))
-	store, err := s.openStores(ctx)
-	if err != nil {
+	s.life, s.abort = context.WithCancelCause(context.WithoutCancel(ctx))
+	if err := s.openStores(ctx); err != nil {
 		return err
 	}
-	s.endpoint = &front.Endpoint{Life: life, Config: s.Config, Audit: s.audit}
-	s.pool, err = upstream.Open(ctx, upstream.Options{
-		Tenant: config.DefaultTenant, Store: store, Masks: &s.masks, Board: s.board, Audit: s.audit, Observe: s.endpoint.Observe,
-	})
-	if err != nil {
-		return err
-	}
-	s.onClose(func() error { s.pool.Close(); return nil })
-	if err := s.openStages(life, store); err != nil {
-		return err
-	}
-	s.endpoint.Pool, s.endpoint.Path = s.pool, s.path()
-	s.code.Path, s.code.Blocked = s.endpoint.Path, s.audit.Blocked
-	s.onClose(s.code.Close)
-	s.pool.Provide(append((&discovery.Finder{Pool: s.pool}).Tools(),
-		s.pool.StatusTool(),
-		upstream.Builtin{Definition: tool.Definition, Handler: s.code.Handle},
-		upstream.Builtin{Definition: offload.Definition, Handler: s.results.Read},
-	)...)
-	go s.endpoint.Tidy()
+	s.closers = append(s.closers, s.closeTenants)
+	s.office.BaseURL, s.office.Identify = s.publicURL, s.identifyInBrowser
+	// It is built when it is first used, which keeps its reflection out of the start.
+	handler := sync.OnceValue(func() http.Handler { return api.New(s.Gateway) })
 	s.http = &http.Server{
-		Handler:     &front.Door{Config: s.Config, Identify: s.identify, Ready: s.ready, Audit: s.audit, MCP: s.endpoint, API: s.api()},
-		BaseContext: func(net.Listener) context.Context { return life },
+		Handler: &front.Door{
+			Config: s.Config, Identify: s.identify, Ready: s.ready, Audit: s.audit, MCP: s.endpointOf, Connect: &s.office,
+			API: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) }),
+		},
+		BaseContext: func(net.Listener) context.Context { return s.life },
 		ErrorLog:    slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 		// These end once a request is read, so they do not bound a call.
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: 64 << 10,
@@ -64,71 +42,80 @@ func (s *Server) open(ctx context.Context) error {
 	return nil
 }
 
-func (s *Server) openStores(ctx context.Context) (*sql.Tenant, error) {
+func (s *Server) openStores(ctx context.Context) error {
 	unlock, err := s.Dir.Lock()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s.onClose(func() error { unlock(); return nil })
-	records, err := sql.OpenRecords(ctx, s.Dir.Path("gatehouse.db"))
-	if err != nil {
-		return nil, err
+	s.closers = append(s.closers, func() error { unlock(); return nil })
+	if s.records, err = sql.OpenRecords(ctx, s.Dir.Path("gatehouse.db")); err != nil {
+		return err
 	}
-	s.onClose(records.Close)
-	store := records.Tenant(config.DefaultTenant)
-	if s.keys, err = auth.Open(ctx, store); err != nil {
-		return nil, err
+	s.closers = append(s.closers, s.records.Close)
+	if s.keys, err = auth.Open(ctx, s.records); err != nil {
+		return err
 	}
 	if s.masterKey, err = auth.MasterKey(s.Dir); err != nil {
-		return nil, err
+		return err
 	}
-	if s.secrets, err = auth.OpenSecrets(ctx, store, config.DefaultTenant, s.masterKey); err != nil {
-		return nil, err
+	if s.secrets, err = auth.OpenSecrets(ctx, s.records.Tenant(config.DefaultTenant), config.DefaultTenant, s.masterKey); err != nil {
+		return err
 	}
-	if s.audit, err = audit.Open(ctx, string(s.Dir), &s.masks); err != nil {
-		return nil, err
+	if s.blobs, err = blob.Open(s.Dir.Path("blobs")); err != nil {
+		return err
 	}
-	s.onClose(s.audit.Close)
-	s.board, err = breaker.Open(ctx, store, config.DefaultTenant, s.audit)
-	return store, err
+	s.closers = append(s.closers, s.blobs.Close)
+	if s.audit, err = audit.Open(ctx, string(s.Dir)); err == nil {
+		s.closers = append(s.closers, s.audit.Close)
+	}
+	return err
 }
 
-func (s *Server) openStages(life context.Context, store *sql.Tenant) (err error) {
-	if s.history, err = policy.OpenHistory(life, store); err != nil {
-		return err
+// closeTenants closes them all at once, since each may wait for processes to end.
+func (s *Server) closeTenants() (err error) {
+	var mu sync.Mutex
+	for t := range s.openTenants {
+		s.leaving.Go(func() {
+			failure := t.close(errShutdown)
+			mu.Lock()
+			defer mu.Unlock()
+			err = errors.Join(err, failure)
+		})
 	}
-	if s.limiter, err = limit.Open(life, store, s.board, s.Config); err != nil {
-		return err
-	}
-	s.onClose(s.limiter.Close)
-	blobs, err := blob.Open(s.Dir.Path("blobs"))
-	if err != nil {
-		return err
-	}
-	s.onClose(blobs.Close)
-	s.results, err = offload.Open(blobs.Tenant(config.DefaultTenant), func() offload.Settings {
-		r := s.Config().Results
-		return offload.Settings{Threshold: r.Threshold, TTL: r.TTL, Quota: int64(r.Quota)}
-	})
-	if err != nil {
-		return err
-	}
-	s.results.Wanted, s.cache = s.pool.CanRead, cache.New(s.Config)
-	s.desk = &approval.Desk{Store: store, Audit: s.audit, Masks: &s.masks, Config: s.Config, As: s.as, Life: life, Closing: s.closing}
-	go s.desk.Tidy()
-	go s.limiter.Tidy(life)
-	go s.results.Tidy(life)
-	return nil
+	s.leaving.Wait()
+	return err
 }
 
-// api builds the API when it is first used, which keeps its reflection out of the start.
-func (s *Server) api() http.Handler {
-	gateway := &api.Gateway{
-		Config: s.Config, ConfigError: s.configError, As: s.as, Recheck: s.endpoint.Recheck,
-		Refresh: s.refresh, PutSecret: s.putSecret, Started: time.Now().UTC(),
-		Path: s.endpoint.Path, Pool: s.pool, Keys: s.keys, Secrets: s.secrets, Audit: s.audit,
-		Desk: s.desk, World: s.history, Board: s.board, Limiter: s.limiter, Locks: &s.locks,
+func (s *Server) endpointOf(name string) (*front.Endpoint, error) {
+	t, err := s.tenant(name)
+	if err != nil {
+		return nil, err
 	}
-	handler := sync.OnceValue(func() http.Handler { return api.New(gateway) })
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })
+	return t.endpoint, nil
+}
+
+// Gateway implements api.Operator.
+func (s *Server) Gateway(name string) (*api.Gateway, error) {
+	t, err := s.tenant(name)
+	if err != nil {
+		return nil, err
+	}
+	return t.api, nil
+}
+
+// Started implements api.Operator.
+func (s *Server) Started() time.Time { return s.started }
+
+// publicURL is where a browser finds the gateway.
+func (s *Server) publicURL() string {
+	root := s.root.Load()
+	return cmp.Or(root.config.PublicURL, root.url)
+}
+
+func (s *Server) identifyInBrowser(_ context.Context, key string) (tenant, user string, admin bool, _ error) {
+	c, err := s.identify(key, auth.HashOf(key))
+	if err == nil && c.Minted {
+		err = errors.New("a minted key cannot connect its user's accounts")
+	}
+	return c.Tenant, c.User, c.Admin, err
 }

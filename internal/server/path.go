@@ -13,24 +13,24 @@ import (
 )
 
 // path is the call path. Its order is written here and nowhere else.
-func (s *Server) path() call.Handler {
-	judge := policy.Stage(s.history)
-	return call.Chain(s.pool.Handle,
-		s.audit.Stage,
+func (t *tenant) path() call.Handler {
+	judge := policy.Stage(t.history)
+	return call.Chain(t.pool.Handle,
+		t.server.audit.Stage,
 		failClosed,
 		call.Annotate,
 		discovery.Stage,
-		s.pool.Resolve,
+		t.pool.Resolve,
 		judge,
-		s.desk.Stage(s.pool.Resolve, judge),
-		s.results.Stage,
-		s.limiter.Stage,
+		t.desk.Stage(t.pool.Resolve, judge),
+		t.results.Stage,
+		t.limiter.Stage,
 		offload.Compacting,
-		shape.Stage(&s.masks),
-		s.history.Stage,
-		s.cache.Stage,
-		s.locks.Stage,
-		s.audit.Commit,
+		shape.Stage(&t.masks),
+		t.history.Stage,
+		t.cache.Stage,
+		t.locks.Stage,
+		t.server.audit.Commit,
 	)
 }
 

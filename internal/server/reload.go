@@ -9,13 +9,10 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"strings"
 	"time"
 
 	"gatehouse/internal/config"
 	"gatehouse/internal/datadir"
-	"gatehouse/internal/stage/policy"
-	"gatehouse/internal/upstream"
 )
 
 // pollEvery is how often the config is read. Reading it works where file
@@ -49,7 +46,7 @@ func (s *Server) apply(ctx context.Context, src config.Source, cfg *config.Confi
 			return fmt.Errorf("%w; set listen in the config, or --listen, to a free address", err)
 		}
 	}
-	err := s.ensureAdminKey(ctx, cfg)
+	adminKey, err := s.ensureAdminKey(ctx, cfg)
 	if err == nil && listener != nil {
 		err = s.Dir.Write(datadir.URL, urlOf(listener))
 	}
@@ -62,23 +59,41 @@ func (s *Server) apply(ctx context.Context, src config.Source, cfg *config.Confi
 	for _, warning := range cfg.Warnings {
 		slog.Warn(warning)
 	}
-	for _, test := range policy.RunTests(cfg) {
-		if !test.Passed {
-			slog.Warn("a test in the config fails: see `gatehouse check`", "test", test.Name, "at", test.Source)
+	for _, tenant := range cfg.All() {
+		if err := failures(tenant); err != nil {
+			slog.Warn("tests in the config fail:\n" + err.Error())
 		}
 	}
-	adminKey, _ := s.Dir.Read(datadir.AdminKey) // it was read a moment ago
-	s.masks.Configure(cfg.Patterns, append(strings.Fields(adminKey+" "+s.masterKey), cfg.Credentials...))
-	s.snapshot.Store(compile(cfg))
-	s.keys.Configure(cfg.Users)
-	host := upstream.Host{DataDir: cfg.DataDir, Hidden: cfg.Hidden(src)}
-	s.pool.Configure(cfg, host)
-	s.code.Configure(cfg.Code, host)
-	s.endpoint.Recheck()
+	s.root.Store(&root{cfg, urlOf(cmp.Or(listener, s.listener)), cfg.Hidden(src), []string{adminKey, s.masterKey}})
+	s.keys.Configure(cfg)
+	s.tokens.Configure(cfg.Issuers)
+	if err := s.reconfigureTenants(); err != nil {
+		return err
+	}
 	if listener != nil {
 		s.serve(listener)
 	}
 	return nil
+}
+
+// reconfigureTenants starts with the operator's own, from which the others borrow, and closes those that are gone.
+func (s *Server) reconfigureTenants() error {
+	_, wasOpen := s.tenants.Load(config.DefaultTenant)
+	operator, err := s.tenant(config.DefaultTenant)
+	if err == nil && wasOpen {
+		err = operator.reconfigure()
+	}
+	for t := range s.openTenants {
+		if t != operator && t.reconfigure() != nil {
+			s.tenants.Delete(t.name)
+			s.leaving.Go(func() {
+				if err := t.close(errNoTenant); err != nil {
+					slog.Warn("could not close a tenant cleanly", "tenant", t.name, "error", err)
+				}
+			})
+		}
+	}
+	return err
 }
 
 // serve moves to a listener. Connections to the old one go on.
@@ -119,7 +134,8 @@ func (s *Server) ConfigPath() string {
 	return s.source.Path
 }
 
-func (s *Server) configError() error {
+// ConfigError implements api.Operator.
+func (s *Server) ConfigError() error {
 	if err := s.refused.Load(); err != nil {
 		return *err
 	}
@@ -157,20 +173,22 @@ func (s *Server) Watch(ctx context.Context, now <-chan os.Signal) {
 		case <-ctx.Done():
 			return
 		case <-tick.C:
-			s.refresh(ctx)
+			s.Refresh(ctx)
 		case <-now:
 			s.reloading.Lock()
 			s.judged = reading{}
 			s.reloading.Unlock()
-			s.pool.Relist()
-			s.refresh(ctx)
+			for t := range s.openTenants {
+				t.pool.Relist()
+			}
+			s.Refresh(ctx)
 		}
 	}
 }
 
-// refresh applies the config if it has changed. It must read the same twice,
+// Refresh applies the config if it has changed. It must read the same twice,
 // so that a file that is half saved does not run.
-func (s *Server) refresh(ctx context.Context) {
+func (s *Server) Refresh(ctx context.Context) {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	r := s.read()
@@ -201,31 +219,16 @@ func (s *Server) reload(ctx context.Context, r reading) {
 	slog.Info("config reloaded", "servers", len(s.Config().Servers), "users", len(s.Config().Users))
 }
 
-// putSecret stores a secret, or with no value deletes it, and applies the
-// running config again. It changes nothing if the config would not load with it.
-func (s *Server) putSecret(ctx context.Context, name string, value *string) error {
-	s.reloading.Lock()
-	defer s.reloading.Unlock()
+// withSecrets loads the running config with other secrets, and returns what applies it. It needs s.reloading.
+func (s *Server) withSecrets(ctx context.Context, secrets map[string]string) (apply func() error, _ error) {
 	if s.draining.Load() {
-		return errShutdown
+		return nil, errShutdown
 	}
 	src := s.source
-	src.Secrets = s.secrets.All()
-	if delete(src.Secrets, name); value != nil {
-		src.Secrets[name] = *value
-	}
+	src.Secrets = secrets
 	cfg, err := s.load(src)
-	switch {
-	case err != nil:
-		return fmt.Errorf("nothing is changed, because the config would not load: %w", err)
-	case value == nil:
-		err = s.secrets.Delete(ctx, name)
-	default:
-		err = s.secrets.Set(ctx, name, *value)
-	}
-	if err != nil {
-		return err
-	}
-	s.judged = reading{} // one that was refused may load now
-	return s.apply(ctx, s.source, cfg)
+	return func() error {
+		s.judged = reading{} // one that was refused may load now
+		return s.apply(ctx, s.source, cfg)
+	}, err
 }

@@ -8,26 +8,18 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"gatehouse/internal/audit"
 	"gatehouse/internal/auth"
-	"gatehouse/internal/breaker"
-	"gatehouse/internal/call"
-	"gatehouse/internal/code/tool"
+	"gatehouse/internal/auth/sso"
 	"gatehouse/internal/config"
 	"gatehouse/internal/datadir"
-	"gatehouse/internal/front"
-	"gatehouse/internal/stage/approval"
-	"gatehouse/internal/stage/cache"
-	"gatehouse/internal/stage/limit"
-	"gatehouse/internal/stage/lock"
-	"gatehouse/internal/stage/offload"
-	"gatehouse/internal/stage/policy"
-	"gatehouse/internal/upstream"
+	"gatehouse/internal/oauth"
+	"gatehouse/internal/store/blob"
+	"gatehouse/internal/store/sql"
 )
 
 // Options say which config to run, and override parts of it.
@@ -43,40 +35,49 @@ type Server struct {
 	Dir datadir.Dir
 
 	opts      Options
-	snapshot  atomic.Pointer[snapshot]
-	source    config.Source // what the snapshot was made from
+	started   time.Time
+	root      atomic.Pointer[root]
+	source    config.Source // what the root was made from
 	reloading sync.Mutex
 	judged    reading // the latest config to be applied or refused
 	refused   atomic.Pointer[error]
 
-	masks     call.Masks
-	history   *policy.History
-	desk      *approval.Desk
 	masterKey string
-	secrets   *auth.Secrets
-	board     *breaker.Board
-	limiter   *limit.Limiter
-	locks     lock.Table
-	cache     *cache.Cache
-	results   *offload.Results
-	code      tool.Tool
+	records   *sql.Records
+	blobs     *blob.Store
+	secrets   *auth.Secrets // the operator's
 	keys      *auth.Keys
+	tokens    sso.Verifier
+	office    oauth.Office
 	audit     *audit.Log
-	pool      *upstream.Pool
-	endpoint  *front.Endpoint
 	http      *http.Server
 	listener  net.Listener
 
+	tenants sync.Map       // name → *tenant
+	leaving sync.WaitGroup // tenants that are being closed
+
+	life     context.Context
 	draining atomic.Bool
 	closing  chan struct{}           // closed when draining begins
 	abort    context.CancelCauseFunc // ends every call and stream
-	closers  []func() error
+	closers  closers
 }
+
+// root is the operator's config, and what follows from it for every tenant.
+type root struct {
+	config *config.Config
+	url    string   // of the listener
+	hidden []string // from sandboxes
+	keys   []string // the gateway's own, which are masked for everyone
+}
+
+// Config returns the operator's config.
+func (s *Server) Config() *config.Config { return s.root.Load().config }
 
 // Start opens the data folder and starts to serve.
 func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	tuneRuntime()
-	s := &Server{opts: opts, closing: make(chan struct{})}
+	s := &Server{opts: opts, started: time.Now().UTC(), closing: make(chan struct{})}
 	if s.source, err = config.Read(opts.Config); err != nil {
 		return nil, err
 	}
@@ -86,11 +87,10 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, s.close())
+			err = errors.Join(err, s.closers.close())
 		}
 	}()
 	s.Dir, s.judged = datadir.Dir(cfg.DataDir), reading{Source: s.source}
-	s.snapshot.Store(&snapshot{config: cfg}) // with no users, until it is applied
 	if err := s.open(ctx); err != nil {
 		return nil, err
 	}
@@ -102,27 +102,21 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	return s, s.apply(ctx, s.source, cfg)
 }
 
-func (s *Server) onClose(f func() error) { s.closers = append(s.closers, f) }
-
-func (s *Server) close() (err error) {
-	for _, closer := range slices.Backward(s.closers) {
-		err = errors.Join(err, closer())
-	}
-	return err
-}
-
 // readyWithin is how long after a start /readyz holds out for servers that were never tried.
 const readyWithin = 10 * time.Second
 
 func (s *Server) ready(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 	defer cancel()
+	operator, err := s.tenant(config.DefaultTenant)
 	switch {
+	case err != nil:
+		return err
 	case s.draining.Load():
 		return errors.New("shutting down")
 	case s.audit.Probe() != nil:
 		return errors.New("the audit journal cannot be written")
-	case !s.pool.WaitListed(ctx, readyWithin, func(string) bool { return true }):
+	case !operator.pool.WaitListed(ctx, readyWithin, func(string) bool { return true }):
 		return errors.New("listing new servers")
 	}
 	return nil
@@ -137,7 +131,9 @@ func (s *Server) Shutdown(hurry context.Context) error {
 	s.draining.Store(true)
 	close(s.closing)
 	s.reloading.Unlock()
-	s.endpoint.Drain()
+	for t := range s.openTenants {
+		t.endpoint.Drain()
+	}
 	ctx, cancel := context.WithTimeout(hurry, s.Config().Drain)
 	defer cancel()
 	if !s.waitForCalls(ctx) {
@@ -150,7 +146,7 @@ func (s *Server) Shutdown(hurry context.Context) error {
 	defer cancel()
 	s.waitForCalls(ctx)
 	s.closeHTTP(ctx)
-	if err := s.close(); err != nil {
+	if err := s.closers.close(); err != nil {
 		return fmt.Errorf("shut down: %w", err)
 	}
 	return nil

@@ -94,6 +94,9 @@ func (s Score) worseThan(stable Score) string {
 
 func (v *version) outName() string { return v.id + "/canary" }
 
+// serves reports whether users may be put on the version. A canary that has never been listed has no tools to give them.
+func (v *version) serves() bool { return !v.isOut() && (v.endpoints[0].personal || v.listed() != nil) }
+
 func (v *version) isOut() bool {
 	board := v.service.pool.board
 	if board.Empty() || v == v.service.versions[0] {
@@ -103,10 +106,10 @@ func (v *version) isOut() bool {
 	return out
 }
 
-// note scores a call, and takes the version out if it is clearly worse than the stable one.
+// note scores a call, of a cancelled one only its time, and takes the version out if it is clearly worse than the stable one.
 func (v *version) note(ctx context.Context, res *call.Result, took time.Duration) {
 	sv := v.service
-	if calls := v.score.add(outcome{took, res.Failed(), res.Denial != nil}); calls%5 != 0 || v == sv.versions[0] || v.isOut() {
+	if calls := v.score.add(outcome{took, res.Failed() && ctx.Err() == nil, res.Denial != nil && ctx.Err() == nil}); calls%5 != 0 || v == sv.versions[0] || v.isOut() {
 		return
 	}
 	if why := v.score.sum().worseThan(sv.versions[0].score.sum()); why != "" {

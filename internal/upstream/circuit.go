@@ -2,8 +2,10 @@ package upstream
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"time"
 
 	"github.com/failsafe-go/failsafe-go/circuitbreaker"
@@ -14,8 +16,7 @@ import (
 )
 
 // circuit is the breaker of one endpoint, for those who reach it the same way.
-// A remote endpoint has one, since all use the same credential. A local one has
-// one for each user, whose process is their own.
+// Users with a credential or a process of their own each have one.
 type circuit struct {
 	circuitbreaker.CircuitBreaker[any]
 	settings config.Breaker
@@ -25,14 +26,16 @@ type circuit struct {
 
 func (s *endpoint) circuitFor(c *call.Caller) *circuit {
 	user, settings := "", s.service.Load().Breaker
-	if !s.remote {
+	if in := s.configured.SignIn; in != nil && in.Personal {
+		user = c.User
+	} else if !s.remote {
 		user = s.ownerOf(c).user
 	}
 	known, _ := s.circuits.Load(user)
 	if b, ok := known.(*circuit); ok && b.settings == settings {
 		return b
 	}
-	b := &circuit{settings: settings, endpoint: s, name: s.key}
+	b := &circuit{settings: settings, endpoint: s, name: s.breakerName()}
 	if user != "" {
 		b.name += "/" + user
 	}
@@ -44,6 +47,15 @@ func (s *endpoint) circuitFor(c *call.Caller) *circuit {
 	}
 	known, _ = s.circuits.LoadOrStore(user, b)
 	return known.(*circuit)
+}
+
+// breakerName follows an endpoint's URL, and not its place in a list that may be reordered.
+func (s *endpoint) breakerName() string {
+	v := s.service.Load().version(s.version)
+	if u, err := url.Parse(s.url); err == nil && len(v.Endpoints) > 1 {
+		return fmt.Sprintf("%s/%s/%.2x", v.id, u.Host, sha256.Sum256([]byte(s.url)))
+	}
+	return v.id
 }
 
 func (b *circuit) log(e circuitbreaker.StateChangedEvent) {
@@ -75,6 +87,9 @@ func (b *circuit) admit() *openError {
 }
 
 func (b *circuit) note(ctx context.Context, fault bool) {
+	if !fault && ctx.Err() != nil && b.IsClosed() { // a call that was cancelled shows nothing
+		return
+	}
 	if !fault {
 		b.RecordSuccess()
 		return

@@ -14,9 +14,7 @@ import (
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
-	"gatehouse/internal/store/sql"
 	"gatehouse/internal/upstream/catalog"
-	"gatehouse/internal/upstream/client"
 )
 
 // endpoint is one URL or command, with a connection for each owner who uses it.
@@ -27,7 +25,10 @@ type endpoint struct {
 	key         string // SERVER, with @VERSION and #NUMBER where those are needed
 	url         string
 	remote      bool
-	perFolder   bool // it uses workspace
+	perFolder   bool             // it uses workspace
+	personal    bool             // each user signs in, and so has a listing of their own
+	way         *way             // if it is remote
+	connect     *catalog.Catalog // if it takes signing in
 	configured  config.Connection
 	fingerprint string
 	service     atomic.Pointer[service]
@@ -35,7 +36,8 @@ type endpoint struct {
 	logs        *logRing
 	stateless   atomic.Bool
 	down        atomic.Bool // calls should go elsewhere
-	circuits    sync.Map    // user → *circuit
+	redials     atomic.Int64
+	circuits    sync.Map // user → *circuit
 
 	life       context.Context
 	end        context.CancelFunc
@@ -46,10 +48,11 @@ type endpoint struct {
 	mu         sync.Mutex
 	connection config.Connection // as configured, less the attempts that are known to fail
 	slots      map[owner]*slot
-	crashed    map[owner]*slot  // the latest process of each owner, if it ended by itself
-	base       *catalog.Catalog // what a fresh connection lists; nil if none ever did
-	current    bool             // base was listed under these settings
-	sample     string           // the folder to list it in, once an empty one has not done
+	crashed    map[owner]*slot         // the latest process of each owner, if it ended by itself
+	base       *catalog.Catalog        // what a fresh connection lists; nil if none ever did
+	current    bool                    // base was listed under these settings
+	known      map[string]acquaintance // if it is personal, by user
+	sample     string                  // the folder to list it in, once an empty one has not done
 	transport  string
 	failure    error
 	tried      chan struct{} // closed, and replaced, after each attempt to list it
@@ -64,6 +67,23 @@ func (p *Pool) newEndpoint(sv *service, v *version, key string, c config.Connect
 		settled: make(chan struct{}), tried: make(chan struct{}), relist: make(chan struct{}, 1),
 	}
 	s.life, s.end = context.WithCancel(p.life)
+	if s.remote {
+		s.way = newWay(c)
+	}
+	if c.SignIn != nil {
+		s.connect, s.personal = connectCatalog(s.name), c.SignIn.Personal && c.OpenAPI == ""
+	}
+	if s.personal {
+		s.known, s.current = map[string]acquaintance{}, true
+		s.settle()
+		return s
+	}
+	// What is lent has been listed for the operator already.
+	if lent := p.lender.lent(sv, key, fingerprint); lent != nil {
+		s.base, s.current = lent, true
+		s.settle()
+		return s
+	}
 	saved, known := p.remembered[key]
 	switch {
 	case predecessor != nil:
@@ -79,6 +99,22 @@ func (p *Pool) newEndpoint(sv *service, v *version, key string, c config.Connect
 		s.settle()
 	}
 	return s
+}
+
+// lent returns what the operator's endpoint with these settings lists, or nil. The pool may be nil.
+func (p *Pool) lent(sv *service, key, fingerprint string) *catalog.Catalog {
+	if !sv.Lent || p.current.Load().byName[sv.Name] == nil {
+		return nil
+	}
+	for s := range p.current.Load().byName[sv.Name].endpoints {
+		s.mu.Lock()
+		base, same := s.base, s.current && s.key == key && s.fingerprint == fingerprint
+		s.mu.Unlock()
+		if same {
+			return base
+		}
+	}
+	return nil
 }
 
 // owner is whose state a connection holds. The zero owner is the gateway's own
@@ -115,6 +151,9 @@ func (s *endpoint) catalogFor(c *call.Caller) *catalog.Catalog {
 	if listed := s.listedFor(c); listed != nil {
 		return listed.Under(s.overlay.Load())
 	}
+	if s.personal || s.connect != nil && c != nil && c.Admin {
+		return s.connect
+	}
 	return nil
 }
 
@@ -125,6 +164,9 @@ func (s *endpoint) listedFor(c *call.Caller) *catalog.Catalog {
 	defer s.mu.Unlock()
 	if sl := s.slots[s.ownerOf(c)]; sl != nil && sl.catalog != nil {
 		return sl.catalog
+	}
+	if s.personal && c != nil {
+		return s.known[c.User].catalog
 	}
 	return s.base
 }
@@ -171,135 +213,4 @@ func (s *endpoint) noteAttempt() {
 	s.settle()
 	close(s.tried)
 	s.tried = make(chan struct{})
-}
-
-// doubtEvery bounds how often calls to names that a server did not list make it list again.
-const doubtEvery = time.Minute
-
-// doubt is for a call that the catalog cannot answer for. The server may have
-// been fixed or upgraded, so it is listed again. If nothing is known of it, the
-// call should wait for the channel that is returned.
-func (s *endpoint) doubt(c *call.Caller) <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.takeSample(c)
-	if !s.isSettled() {
-		return s.settled
-	}
-	if s.base == nil {
-		s.listAgain()
-		return s.tried
-	}
-	if time.Since(s.doubted) > doubtEvery {
-		s.doubted = time.Now()
-		s.listAgain()
-	}
-	return nil
-}
-
-// takeSample gives a server that could not be listed in an empty folder the
-// caller's to try, and reports whether it did. It needs s.mu.
-func (s *endpoint) takeSample(c *call.Caller) bool {
-	if !s.perFolder || s.current || s.failure == nil {
-		return false
-	}
-	folder, err := checkWorkspace(c.Workspace, s.pool.current.Load().config.Workspaces)
-	if err != nil || folder == s.sample {
-		return false
-	}
-	s.sample = folder
-	s.listAgain()
-	return true
-}
-
-// listAgain needs s.mu.
-func (s *endpoint) listAgain() {
-	if sl := s.slots[owner{}]; sl != nil && sl.catalog != nil {
-		signal(sl.changed)
-	} else {
-		signal(s.relist)
-	}
-}
-
-// keepListed keeps the base catalog true. A remote server stays connected for
-// that. A local one is started only when what it lists is unknown or in doubt.
-func (s *endpoint) keepListed() {
-	remote := s.remote
-	s.mu.Lock()
-	due := remote || !s.current
-	s.mu.Unlock()
-	for failures := 0; s.life.Err() == nil; {
-		var again <-chan time.Time
-		if due {
-			if err := s.listOnce(remote); err == nil {
-				failures = 0
-			} else if failures++; failures == 1 && s.life.Err() == nil {
-				s.rememberFailure()
-			}
-			s.noteAttempt()
-			switch {
-			case remote:
-				again = time.After(client.Backoff(max(failures-1, 0)))
-			case failures > 0:
-				// Each try costs a process, so a broken command is tried ever more rarely.
-				again = time.After(time.Second << min(failures-1, 8))
-			}
-		}
-		select {
-		case <-s.life.Done():
-		case <-again:
-		case <-s.relist:
-		}
-		due = true
-	}
-}
-
-// listOnce holds the gateway's own connection until it has listed, or for as
-// long as it lasts.
-func (s *endpoint) listOnce(stay bool) error {
-	sl, err := s.lease(s.life, nil)
-	if err != nil {
-		return err
-	}
-	defer sl.release(nil)
-	select {
-	case <-sl.listed:
-	case <-s.life.Done():
-		return nil
-	}
-	s.noteAttempt()
-	s.mu.Lock()
-	err = sl.listErr
-	if len(sl.users) == 0 && (!stay || err != nil) && sl.leases == 1 {
-		sl.retire()
-	}
-	s.mu.Unlock()
-	if stay && err == nil {
-		<-sl.retired
-	}
-	return err
-}
-
-// rememberFailure notes that the server was tried, so that no later start waits for it.
-func (s *endpoint) rememberFailure() {
-	if s.listedFor(nil) == nil {
-		s.remember(nil)
-	}
-}
-
-func (s *endpoint) remember(c *catalog.Catalog) {
-	saved := sql.Catalog{Server: s.key, Fingerprint: s.fingerprint, Body: []byte{}}
-	if c != nil {
-		saved.Body = c.Encode()
-	}
-	if err := s.pool.store.PutCatalog(context.WithoutCancel(s.life), saved); err != nil {
-		slog.Warn("could not remember a catalog", "server", s.name, "error", err)
-	}
-}
-
-// unlisted answers a call to a server whose tools were never listed.
-func (s *endpoint) unlisted(c *call.Call) *call.Result {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return unavailable(c, cmp.Or[error](s.failure, errStarting))
 }

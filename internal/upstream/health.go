@@ -9,6 +9,7 @@ import (
 
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/oauth"
 	"gatehouse/internal/upstream/client"
 	"gatehouse/internal/upstream/transport"
 )
@@ -23,6 +24,7 @@ func (s *endpoint) setFailure(err error) {
 	}
 	if s.failure = err; err == nil && s.down.Load() {
 		s.down.Store(false)
+		s.redials.Store(0)
 		s.eachCircuit(func(b *circuit) {
 			if b.IsOpen() && !b.settings.Manual {
 				b.HalfOpen()
@@ -33,13 +35,20 @@ func (s *endpoint) setFailure(err error) {
 
 // setDown also sends calls elsewhere, if there is anywhere else. It needs s.mu.
 func (s *endpoint) setDown(err error) {
-	s.setFailure(err)
-	s.down.Store(s.remote)
+	if s.personal && is[*oauth.ConnectError](err) { // which says nothing of the server
+		return
+	}
+	if s.setFailure(err); !s.down.Swap(s.remote) && s.personal { // with no connection of its own, the gateway can only try again
+		time.AfterFunc(client.Backoff(3), func() { s.down.Store(false) })
+	}
 }
 
 // noteCall takes in what a call showed of the endpoint's health. One lost
 // answer moves nobody away, but has the endpoint looked at. It needs s.mu.
 func (s *endpoint) noteCall(err error) {
+	if is[*oauth.ConnectError](err) {
+		return
+	}
 	wasWell := s.failure == nil
 	if errors.Is(err, transport.ErrNotSent) && !errors.Is(err, transport.ErrSessionGone) {
 		s.setDown(err)
@@ -101,4 +110,13 @@ func (sl *slot) revive() {
 	} else if _, err := s.newSlot(sl.owner, first); err != nil {
 		delete(s.crashed, sl.owner)
 	}
+}
+
+// nextPatience is how long a handshake with an endpoint that is down may take.
+// For a server that is only slow, every fourth gets all of start_timeout, and so does each where there is no other endpoint.
+func (s *endpoint) nextPatience() time.Duration {
+	if s.redials.Add(1)%4 == 0 || len(s.service.Load().version(s.version).endpoints) == 1 {
+		return s.service.Load().StartTimeout
+	}
+	return 4 * time.Second
 }

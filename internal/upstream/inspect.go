@@ -86,9 +86,13 @@ func Inspect(ctx context.Context, in Inspection) *Report {
 			step("install", func(context.Context) (string, error) { return "", err })
 		}
 	}
+	var inner func(transport.Options) (transport.Transport, error)
+	if in.OpenAPI != "" {
+		inner = newWay(in.Connection).openAPI
+	}
 	step("handshake", func(ctx context.Context) (_ string, err error) {
 		conn, err = client.Dial(ctx, client.Options{
-			Launch:     start,
+			Inner: inner, Launch: start,
 			Connection: in.Connection, Limits: config.DefaultLimits, Private: true,
 			Log: func(line string) { logs.add("", line, false) }, Mask: logs.masks.ForLogs().Text,
 			Changed: func(string) {}, Notify: func(string, mcp.Object) {},

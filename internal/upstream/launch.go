@@ -161,8 +161,8 @@ var ErrNoPackage = errors.New("there is no such server with a confined npx or uv
 func (p *Pool) Upgrade(ctx context.Context, server string) (done []Upgrade, _ error) {
 	set := p.current.Load()
 	for s := range set.endpoints {
-		l := &launch{Host: set.host, Connection: s.configured, server: s.key, log: func(line string) { s.logs.add("", line, false) }}
-		if s.name != server || s.remote || !l.installs() {
+		l := &launch{Host: set.host, Connection: s.configured, server: s.label(), log: func(line string) { s.logs.add("", line, false) }}
+		if s.name != server || s.service.Load().Lent || s.remote || !l.installs() {
 			continue
 		}
 		before, after, err := l.Installs().Upgrade(ctx, l.server, l.Command, l.installOptions())

@@ -73,6 +73,10 @@ func (sl *slot) connect(life context.Context, options client.Options, l *launch,
 	}
 	ctx, cancel := s.withStartTimeout(life)
 	defer cancel()
+	if s.down.Load() { // a try that hangs must not outlast the server's return
+		ctx, cancel = context.WithTimeoutCause(ctx, s.nextPatience(), errSilent)
+		defer cancel()
+	}
 	if conn, err = client.Dial(ctx, options); err != nil && l != nil {
 		sl.diagnose(sl.lastWords())
 		if blocked := sl.blocked.since(sl.born); len(blocked) > 0 {

@@ -84,7 +84,7 @@ func (sl *slot) list(life context.Context) error {
 		}
 		sl.tell("", nil)
 	}
-	if previous == nil && next != base && sl.owner != (owner{}) {
+	if previous == nil && next != base && sl.owner != (owner{}) && !s.personal {
 		signal(s.relist) // the program was probably upgraded
 	}
 	return nil
@@ -116,6 +116,9 @@ func (sl *slot) publish(c *catalog.Catalog) {
 	s.mu.Lock()
 	sl.catalog, sl.listErr = c, nil
 	s.setFailure(nil)
+	if s.personal && !isClosed(sl.retired) {
+		s.known[sl.owner.user] = acquaintance{catalog: c}
+	}
 	isNew := sl.owner == owner{} && (s.base != c || !s.current) && s.life.Err() == nil
 	if isNew {
 		s.base, s.current = c, true

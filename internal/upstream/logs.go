@@ -57,7 +57,7 @@ func (r *logRing) count() int64 {
 // Logs returns the kept lines of a server that are numbered above after.
 func (p *Pool) Logs(server string, after int64) (lines []LogLine, ok bool) {
 	s := p.current.Load().byName[server]
-	if s == nil {
+	if s == nil || s.Lent {
 		return nil, false
 	}
 	return s.logs.after(after), true

@@ -28,7 +28,7 @@ type pins struct {
 }
 
 func (p *pins) load(ctx context.Context, store *sql.Tenant) error {
-	stored, err := store.Pins(ctx)
+	stored, err := store.Pins().All(ctx)
 	p.byServer = map[string]*catalog.Pins{}
 	for server, body := range stored {
 		p.byServer[server] = new(catalog.Pins)
@@ -40,17 +40,23 @@ func (p *pins) load(ctx context.Context, store *sql.Tenant) error {
 // cover sets the server's overlay from its settings and its pins. If its
 // version has none yet, they are taken from the catalog, which may be nil.
 func (s *endpoint) cover(first *catalog.Catalog) {
-	p := s.pool
+	p, settings := s.pool, s.service.Load()
+	if settings.Lent { // the operator answers for what it lends
+		p = p.lender
+	}
 	p.pins.mu.Lock()
 	defer p.pins.mu.Unlock()
-	settings := s.service.Load()
-	if pinned := p.pins.byServer[s.name]; settings.Pin && first != nil && pinned.Lacks(s.version, first) {
-		p.pins.byServer[s.name] = pinned.Meeting(s.version, first)
-		if err := p.store.PutPins(context.WithoutCancel(s.life), s.name, mcp.Marshal(p.pins.byServer[s.name])); err != nil {
+	key, v := s.version, settings.version(s.version)
+	if slices.Index(v.endpoints, s) >= v.Primaries { // a standby may be an older release
+		key += " standby"
+	}
+	if pinned := p.pins.byServer[s.name]; settings.Pin && first != nil && pinned.Lacks(key, first) {
+		p.pins.byServer[s.name] = pinned.Meeting(key, first)
+		if err := p.store.Pins().Put(s.life, s.name, mcp.Marshal(p.pins.byServer[s.name])); err != nil {
 			slog.Warn("could not store a server's pins, so they last only until a restart", "server", s.name, "error", err)
 		}
 	}
-	o := &catalog.Overlay{Descriptions: map[string]string{}, Mask: p.masks.ForClients()}
+	o := &catalog.Overlay{Descriptions: map[string]string{}, Mask: s.pool.masks.ForClients(), Personal: s.personal}
 	if settings.Pin {
 		o.Pins = p.pins.byServer[s.name]
 	}
@@ -70,6 +76,9 @@ func (sv *service) changes() (changes []catalog.Change) {
 		for _, sl := range s.slots {
 			catalogs[sl.catalog] = true
 		}
+		for _, known := range s.known {
+			catalogs[known.catalog] = true
+		}
 		s.mu.Unlock()
 		for c := range catalogs {
 			if pinned := s.overlay.Load().Pins; c != nil && pinned != nil {
@@ -87,10 +96,22 @@ func (sv *service) changes() (changes []catalog.Change) {
 // Changes lists the definitions that wait to be accepted.
 func (p *Pool) Changes() []catalog.Change {
 	all := []catalog.Change{}
-	for _, s := range p.current.Load().sorted {
-		all = append(all, s.changes()...)
+	for _, sv := range p.current.Load().sorted {
+		if !sv.Lent {
+			all = append(all, sv.changes()...)
+		}
 	}
-	return all
+	for borrower := range p.borrowers.Range {
+		for _, sv := range borrower.(*Pool).current.Load().sorted {
+			if sv.Lent {
+				all = append(all, sv.changes()...)
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b catalog.Change) int {
+		return cmp.Or(cmp.Compare(a.Server, b.Server), cmp.Compare(a.Tool, b.Tool), cmp.Compare(a.ID, b.ID))
+	})
+	return slices.CompactFunc(all, func(a, b catalog.Change) bool { return a.ID == b.ID })
 }
 
 // Accept pins changes that Changes returned.
@@ -99,16 +120,11 @@ func (p *Pool) Accept(ctx context.Context, changes []catalog.Change) error {
 	for _, change := range changes {
 		byServer[change.Server] = append(byServer[change.Server], change)
 	}
-	defer p.observe(Event{})
-	defer func() {
-		for s := range p.current.Load().endpoints {
-			s.cover(nil)
-		}
-	}()
+	defer p.coverAll()
 	for name, changes := range byServer {
 		p.pins.mu.Lock()
 		next := p.pins.byServer[name].Accepting(changes)
-		err := p.store.PutPins(ctx, name, mcp.Marshal(next))
+		err := p.store.Pins().Put(ctx, name, mcp.Marshal(next))
 		if err == nil {
 			p.pins.byServer[name] = next
 		}
@@ -118,6 +134,17 @@ func (p *Pool) Accept(ctx context.Context, changes []catalog.Change) error {
 		}
 	}
 	return nil
+}
+
+// coverAll brings the overlays of the pool, and of those that borrow from it, up to date.
+func (p *Pool) coverAll() {
+	for s := range p.current.Load().endpoints {
+		s.cover(nil)
+	}
+	p.observe(Event{})
+	for borrower := range p.borrowers.Range {
+		borrower.(*Pool).coverAll()
+	}
 }
 
 // toolsWithin bounds how long the first calls on a connection wait for its tools to be listed.

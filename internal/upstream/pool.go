@@ -14,22 +14,26 @@ import (
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/oauth"
 	"gatehouse/internal/store/sql"
 )
 
 // Pool is one tenant's servers.
 type Pool struct {
-	tenant  string
-	store   *sql.Tenant
-	masks   *call.Masks
-	board   *breaker.Board
-	audit   *audit.Log
-	observe func(Event)
-	builtin builtins
-	pins    pins
-	uses    uses
-	links   links
-	opened  time.Time
+	tenant    string
+	store     *sql.Tenant
+	masks     *call.Masks
+	board     *breaker.Board
+	audit     *audit.Log
+	observe   func(Event)
+	builtin   builtins
+	broker    *oauth.Broker
+	lender    *Pool
+	borrowers sync.Map // *Pool → nil
+	pins      pins
+	uses      uses
+	links     links
+	opened    time.Time
 
 	current    atomic.Pointer[serviceSet]
 	remembered map[string]sql.Catalog // until the first Configure
@@ -48,6 +52,9 @@ type Options struct {
 	Board   *breaker.Board
 	Audit   *audit.Log
 	Observe func(Event) // must not block
+	Office  *oauth.Office
+	Vault   oauth.Vault
+	Lender  *Pool // the operator's, for any other tenant
 }
 
 type serviceSet struct {
@@ -88,6 +95,7 @@ func Open(ctx context.Context, o Options) (*Pool, error) {
 		tenant: o.Tenant, store: store, masks: o.Masks, board: o.Board, audit: o.Audit, observe: o.Observe,
 		opened: time.Now(), remembered: map[string]sql.Catalog{},
 	}
+	p.broker = o.Office.Broker(o.Tenant, o.Vault, oauth.Hooks{Changed: p.signedIn, Holding: o.Masks.Hold, Current: p.currentUpstream})
 	catalogs, err := store.Catalogs(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("load catalogs: %w", err)
@@ -103,6 +111,9 @@ func Open(ctx context.Context, o Options) (*Pool, error) {
 	}
 	p.life, p.end = context.WithCancel(context.WithoutCancel(ctx))
 	p.current.Store(&serviceSet{})
+	if p.lender = o.Lender; p.lender != nil {
+		p.lender.borrowers.Store(p, nil)
+	}
 	return p, nil
 }
 
@@ -162,22 +173,27 @@ func (p *Pool) WaitListed(ctx context.Context, within time.Duration, only func(s
 	return true
 }
 
-// Await is WaitListed for a list that a caller has asked for. It also gives
-// the caller's folder to servers that cannot be listed without one.
+// Await is WaitListed for a list that a caller has asked for. It also lists
+// the servers that need the caller's folder or account for that.
 func (p *Pool) Await(ctx context.Context, c *call.Caller, scope string) {
 	concerns := func(server string) bool { return (scope == "" || scope == server) && c.Sees(server) }
 	p.WaitListed(ctx, FirstListing, concerns)
-	limit := time.Now().Add(FirstListing)
-	for s := range p.current.Load().endpoints {
-		if !s.perFolder || !concerns(s.name) {
+	var listings []<-chan struct{}
+	for _, sv := range p.current.Load().sorted {
+		if first := sv.versions[0].endpoints[0]; !first.perFolder && !first.personal || !concerns(sv.Name) {
 			continue
 		}
-		s.mu.Lock()
-		trying, tried := s.takeSample(c), s.tried
-		s.mu.Unlock()
-		if trying {
+		if s, _ := sv.front(c); s.personal {
+			listings = append(listings, s.introduce(c))
+		} else {
+			listings = append(listings, s.tryFolder(c))
+		}
+	}
+	limit := time.Now().Add(FirstListing)
+	for _, listed := range listings {
+		if listed != nil {
 			select {
-			case <-tried:
+			case <-listed:
 			case <-time.After(time.Until(limit)):
 			case <-ctx.Done():
 			}
@@ -209,7 +225,9 @@ func (p *Pool) EndInstance(c *call.Caller) {
 
 // Close ends every connection and process.
 func (p *Pool) Close() {
-	p.end()
+	if p.end(); p.lender != nil {
+		p.lender.borrowers.Delete(p)
+	}
 	for s := range p.current.Load().endpoints {
 		s.retire()
 	}

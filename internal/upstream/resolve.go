@@ -54,13 +54,16 @@ func (p *Pool) Lookup(c *call.Call) call.Target {
 	if sv == nil {
 		return t
 	}
-	_, cat := sv.front(c.Caller)
+	s, cat := sv.front(c.Caller)
 	if cat == nil {
 		return t
 	}
 	e := cat.Named(kind, t.Name)
 	if e == nil && c.Scope != "" && kind == mcp.Tools && name == config.ReadResult {
 		return p.builtin.target(p.builtin.catalog.Named(kind, name))
+	}
+	if e == nil && s.connect != nil { // a code can be passed on even where the server's tools are listed
+		e = s.connect.Named(kind, t.Name)
 	}
 	if e == nil && c.Scope == "" {
 		e = cat.Public(kind, name)

@@ -10,6 +10,7 @@ import (
 
 	"gatehouse/internal/call"
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/oauth"
 	"gatehouse/internal/upstream/client"
 	"gatehouse/internal/upstream/transport"
 )
@@ -20,13 +21,15 @@ func (p *Pool) Handle(ctx context.Context, c *call.Call) *call.Result {
 	sv := p.current.Load().byName[t.Server]
 	if !t.Exists {
 		if sv != nil {
-			if s, listed := sv.front(c.Caller); listed == nil {
-				return s.unlisted(c)
+			if s, listed := sv.front(c.Caller); listed == nil || listed == s.connect {
+				return s.unlisted(ctx, c)
 			}
 		}
 		return call.Hide(call.NotFound)
 	}
 	switch {
+	case t.Connects:
+		return p.connect(ctx, c)
 	case t.Server == "":
 		return p.builtin.handlers[t.Name](ctx, c)
 	case c.Method == mcp.Subscribe:
@@ -36,7 +39,7 @@ func (p *Pool) Handle(ctx context.Context, c *call.Call) *call.Result {
 	}
 	v, start := sv.versionFor(c.Caller), time.Now()
 	res := p.send(ctx, c)
-	if ctx.Err() == nil {
+	if res.Denial == nil || res.Denial.Code != call.AuthorizationRequired {
 		v.note(ctx, res, time.Since(start))
 	}
 	return res
@@ -44,7 +47,15 @@ func (p *Pool) Handle(ctx context.Context, c *call.Call) *call.Result {
 
 func (p *Pool) send(ctx context.Context, c *call.Call) *call.Result {
 	res := new(call.Result)
-	if err := p.route(ctx, c, func(s *endpoint) error { return s.attempt(ctx, c, res) }); err != nil {
+	attempt := func(s *endpoint) error { return s.attempt(ctx, c, res) }
+	err := p.route(ctx, c, attempt)
+	if needed, ok := errors.AsType[*oauth.ConnectError](err); ok && isUnsent(err) {
+		if refusal := p.askToConnect(ctx, c, needed.Reason); refusal != nil {
+			return refusal
+		}
+		err = p.route(ctx, c, attempt)
+	}
+	if err != nil {
 		return failure(ctx, c, err)
 	}
 	p.links.note(c, res.Body)
@@ -84,9 +95,11 @@ func (p *Pool) route(ctx context.Context, c *call.Call, attempt func(*endpoint) 
 		case errors.Is(err, errReplaced) && p.life.Err() == nil:
 			continue
 		}
-		if failed, tried = worse(failed, err), append(tried, s); !isFault(ctx, err) || is[*killedError](err) || !isUnsent(err) && !c.Target.Repeatable() {
+		failed, tried = worse(failed, err), append(tried, s)
+		if !isFault(ctx, err) && !errors.Is(err, errChanged) || is[*killedError](err) || !isUnsent(err) && !c.Target.Repeatable() {
 			return failed
 		}
+		c.Unanswered = c.Unanswered || !isUnsent(err)
 	}
 }
 
@@ -124,7 +137,9 @@ func (s *endpoint) attempt(ctx context.Context, c *call.Call, res *call.Result) 
 		sl.release(nil)
 		return connectError{err}
 	}
-	sl.noteUse(ctx, c.Caller)
+	if sl.noteUse(ctx, c.Caller); s.connect != nil {
+		ctx = context.WithValue(ctx, userKey{}, c.Caller.User)
+	}
 	if c.Method == mcp.Complete && sl.conn.Version != "2024-11-05" && !mcp.AsObject(sl.conn.Capabilities).Has("completions") {
 		res.Body = mcp.Object{{Name: "completion", Value: mcp.Raw(`{"values":[]}`)}}
 	} else {
@@ -157,7 +172,7 @@ func isLost(ctx context.Context, err error) bool {
 
 // isFault reports whether the endpoint is to blame, so that another might do better.
 func isFault(ctx context.Context, err error) bool {
-	if err == nil || is[*ownRefusal](err) || errors.Is(err, errReplaced) || errors.Is(err, errChanged) {
+	if err == nil || is[*ownRefusal](err) || is[*oauth.ConnectError](err) || errors.Is(err, errReplaced) || errors.Is(err, errChanged) {
 		return false
 	}
 	if status, ok := errors.AsType[*transport.StatusError](err); ok && !is[connectError](err) {

@@ -61,11 +61,13 @@ func (p *Pool) newService(cfg *config.Config, settings *config.Server, old *serv
 			} else if sv.blocked = old.blocked; i == 0 {
 				v.score = old.version(v.Name).score
 			}
-			s.service.Store(sv)
-			s.cover(s.listedFor(nil))
 			v.endpoints = append(v.endpoints, s)
 		}
 		sv.versions = append(sv.versions, v)
+	}
+	for s := range sv.endpoints {
+		s.service.Store(sv)
+		s.cover(s.listedFor(nil))
 	}
 	return sv
 }
@@ -105,14 +107,14 @@ func (sv *service) versionFor(c *call.Caller) *version {
 	}
 	total := 0.0
 	for _, v := range sv.versions {
-		if total += v.Weight; slices.ContainsFunc(v.Roles, func(role string) bool { return slices.Contains(c.Roles, role) }) && !v.isOut() {
+		if total += v.Weight; slices.ContainsFunc(v.Roles, func(role string) bool { return slices.Contains(c.Roles, role) }) && v.serves() {
 			return v
 		}
 	}
 	// The canaries come first, so that raising a weight moves nobody back.
 	point := float64(position(c, sv.Name)>>11) / (1 << 53) * total
 	for _, v := range sv.versions[1:] {
-		if point -= v.Weight; point < 0 && v.isOut() {
+		if point -= v.Weight; point < 0 && !v.serves() {
 			break
 		} else if point < 0 {
 			return v
@@ -157,12 +159,15 @@ func (v *version) order(c *call.Caller, takeTurns bool) []*endpoint {
 // front returns the endpoint whose lists the caller sees, and those lists, which may be nil.
 func (sv *service) front(c *call.Caller) (*endpoint, *catalog.Catalog) {
 	order := sv.versionFor(c).order(c, false)
-	for _, s := range order {
-		if cat := s.catalogFor(c); cat != nil {
+	best, listed := order[0], (*catalog.Catalog)(nil)
+	for _, s := range order { // while replicas differ, one that is as it was pinned
+		if cat := s.catalogFor(c); cat != nil && !cat.Departs {
 			return s, cat
+		} else if listed == nil && cat != nil {
+			best, listed = s, cat
 		}
 	}
-	return order[0], nil
+	return best, listed
 }
 
 func (sv *service) target(e *catalog.Entry, c *call.Caller) call.Target {

@@ -224,6 +224,14 @@ func (sl *slot) end(crashed bool) {
 	sl.retire()
 }
 
+// label names a local server among those of all tenants. One that is lent has the operator's package.
+func (s *endpoint) label() string {
+	if s.pool.lender == nil || s.service.Load().Lent {
+		return s.key
+	}
+	return s.pool.tenant + "." + s.key
+}
+
 // launch returns nil for a remote server. The process that only lists one gets no lasting home.
 func (sl *slot) launch(host Host, forCaller bool) *launch {
 	s := sl.endpoint
@@ -231,12 +239,12 @@ func (sl *slot) launch(host Host, forCaller bool) *launch {
 		return nil
 	}
 	l := &launch{
-		Host: host, Connection: s.connection, server: s.key, denied: sl.deny, started: sl.process.Store,
+		Host: host, Connection: s.connection, server: s.label(), denied: sl.deny, started: sl.process.Store,
 		log: func(line string) { s.logs.add(sl.owner.user, line, false) },
 	}
 	shared := s.configured.Share == config.ShareTenant && !s.perFolder
 	if !l.Sandbox.Ephemeral && (forCaller || shared) {
-		l.home = host.home(s.name, sl.owner.user)
+		l.home = host.home(s.name, s.pool.tenant+"\x00"+sl.owner.user)
 	}
 	return l
 }
@@ -255,6 +263,11 @@ func (sl *slot) options(first *call.Call) client.Options {
 			sl.announced[notification] = true
 			signal(sl.changed)
 		},
+	}
+	if s.remote {
+		if o.Via, o.Credentials = s.way.own, s.credentialsOf(sl.owner); s.configured.OpenAPI != "" {
+			o.Inner = s.way.openAPI
+		}
 	}
 	if o.Private {
 		o.Extensions = mcp.AsObject(first.Client.Capabilities.Get("extensions").Clone())

@@ -3,6 +3,7 @@ package upstream
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/oauth"
 	"gatehouse/internal/upstream/catalog"
 )
 
@@ -21,6 +23,7 @@ type Status struct {
 	Protocol  string `json:"protocol,omitempty"`
 	Tools     int    `json:"tools" doc:"For an admin, all that the server lists; for others, those granted."`
 
+	Lent        bool     `json:"lent,omitempty" doc:"It is the operator's."`
 	Isolation   string   `json:"isolation,omitempty" doc:"How a local server is confined: native, gvisor, landlock, image or none."`
 	Share       string   `json:"share,omitempty"`
 	Connections int      `json:"connections,omitempty" doc:"Running processes, or open sessions."`
@@ -40,7 +43,7 @@ type Status struct {
 
 // EndpointStatus describes a replica, a standby, or the one endpoint of a version.
 type EndpointStatus struct {
-	Name    string `json:"name" doc:"Also the name of its breaker."`
+	Name    string `json:"name"`
 	URL     string `json:"url,omitempty"`
 	Standby bool   `json:"standby,omitempty"`
 	State   string `json:"state"`
@@ -61,7 +64,10 @@ type VersionStatus struct {
 func (p *Pool) Status(c *call.Caller, full bool) []Status {
 	all := []Status{}
 	for _, sv := range p.current.Load().sorted {
-		if full {
+		if full && sv.Lent { // where it runs, and why it fails, is the operator's business
+			st := sv.versions[0].status()
+			all = append(all, Status{Name: st.Name, State: st.State, Transport: st.Transport, Protocol: st.Protocol, Tools: st.Tools, ToolNames: st.ToolNames, Lent: true})
+		} else if full {
 			all = append(all, sv.status())
 		} else if c.Sees(sv.Name) {
 			st := sv.versionFor(c).status()
@@ -143,6 +149,8 @@ func (s *endpoint) status() Status {
 		}
 	}
 	switch {
+	case is[*oauth.ConnectError](s.failure):
+		st.State, st.Error = "down", fmt.Sprintf("the gateway is not signed in to it; run `gatehouse login %s`", s.name)
 	case s.failure != nil:
 		st.State, st.Error = "down", s.pool.masks.Cause(s.failure.Error())
 	case !s.current || st.Connections == 0 && len(s.slots) > 0:

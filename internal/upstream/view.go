@@ -3,6 +3,7 @@ package upstream
 import (
 	"iter"
 	"slices"
+	"strings"
 
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
@@ -99,4 +100,42 @@ func (p *Pool) AllTools(c *call.Caller) (all []*catalog.Entry) {
 		}
 	}
 	return all
+}
+
+// Targets returns every tool that is known of the servers in the configs, and the built-in
+// ones. A server that is not listed yet has one, named *, and those that an allow names.
+func (p *Pool) Targets(configs ...*config.Config) (targets []call.Target) {
+	for _, e := range p.builtin.catalog.Entries[mcp.Tools] {
+		targets = append(targets, e.Target)
+	}
+	seen, unlisted := map[string]bool{}, map[string]bool{}
+	add := func(server, name string) {
+		if full := server + config.Separator + name; !seen[full] {
+			seen[full], targets = true, append(targets, call.Target{Kind: mcp.Tools, Server: server, Name: name, Full: full, Exists: true})
+		}
+	}
+	for _, cfg := range configs {
+		for _, s := range cfg.Servers {
+			var listed *catalog.Catalog
+			if sv := p.current.Load().byName[s.Name]; sv != nil {
+				listed = sv.versions[0].listed()
+			}
+			if unlisted[s.Name] = listed == nil; listed == nil {
+				add(s.Name, "*")
+				continue
+			}
+			for _, e := range listed.Entries[mcp.Tools] {
+				add(s.Name, e.Target.Name)
+			}
+		}
+		for _, role := range cfg.Roles {
+			for _, allow := range role.Allow {
+				if server, name, _ := strings.Cut(string(allow.Pattern), config.Separator); unlisted[server] {
+					add(server, name)
+				}
+			}
+		}
+	}
+	slices.SortFunc(targets, func(a, b call.Target) int { return strings.Compare(a.Full, b.Full) })
+	return targets
 }

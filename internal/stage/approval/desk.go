@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"gatehouse/internal/audit"
 	"gatehouse/internal/call"
@@ -31,8 +30,9 @@ type Desk struct {
 	Audit  *audit.Log
 	Masks  *call.Masks
 	Config func() *config.Config
-	As     func(user string) *call.Caller // nil if there is no such user
-	Life   context.Context                // bounds the delivery of notices
+	As     func(user string) *call.Caller             // nil if there is no such user
+	Room   func(ctx context.Context, bytes int) error // fails if the tenant may not store that much more
+	Life   context.Context                            // bounds the delivery of notices
 
 	// Closing is closed when calls should stop waiting.
 	Closing <-chan struct{}
@@ -71,9 +71,12 @@ func (d *Desk) put(ctx context.Context, a *sql.Approval) error {
 func newID() string { return strings.ToLower(rand.Text()[:12]) }
 
 func (d *Desk) approvers(a *sql.Approval) (present []*call.Caller) {
-	for _, name := range a.Approvers {
-		if c := d.As(name); c != nil {
+	for _, who := range a.Approvers {
+		if c := d.As(who.User); c != nil {
+			c.Roles = slices.Concat(c.Roles, who.Roles)
 			present = append(present, c)
+		} else if who.Roles != nil {
+			present = append(present, &call.Caller{User: who.User, Guest: true, Roles: who.Roles})
 		}
 	}
 	return present
@@ -98,10 +101,14 @@ func (d *Desk) Approve(ctx context.Context, c *call.Caller, id string) (*sql.App
 			return fmt.Errorf("%w: nobody can approve a call of their own", ErrForbidden)
 		case !needs.Includes(c):
 			return fmt.Errorf("%w: it needs %s; set GATEHOUSE_KEY to the key of such a user", ErrForbidden, needs)
-		case a.State != Pending || slices.Contains(a.Approvers, c.User):
+		case a.State != Pending || slices.ContainsFunc(a.Approvers, func(who sql.Approver) bool { return who.User == c.User }):
 			return ErrDecided
 		}
-		if a.Approvers = append(a.Approvers, c.User); needs.MetBy(d.approvers(a)) {
+		who := sql.Approver{User: c.User, Roles: c.Roles}
+		if known := d.As(c.User); known != nil { // whose own roles count for as long as the config gives them
+			who.Roles = slices.DeleteFunc(slices.Clone(c.Roles), func(role string) bool { return slices.Contains(known.Roles, role) })
+		}
+		if a.Approvers = append(a.Approvers, who); needs.MetBy(d.approvers(a)) {
 			a.State = Approved
 		}
 		return nil
@@ -149,16 +156,4 @@ func (d *Desk) decide(ctx context.Context, c *call.Caller, id, method string, ch
 		d.announce(c.Tenant, a)
 	}
 	return a, err
-}
-
-// Tidy removes expired approvals, and their arguments with them, until Life ends.
-func (d *Desk) Tidy() {
-	for tick := time.Tick(time.Minute); ; {
-		select {
-		case <-tick:
-			_ = d.Store.ForgetApprovals(d.Life) // no query returns them meanwhile
-		case <-d.Life.Done():
-			return
-		}
-	}
 }

@@ -181,6 +181,9 @@ func (w *waiter) look(ctx context.Context) (*sql.Approval, <-chan struct{}, *cal
 		return nil, nil, call.Refuse(call.QuotaExceeded, "This call needs approval, and you have %d approvals pending already, which is the limit. "+
 			"Nothing was done. Ask the user to have those decided first.", w.Config().Approvals.Pending)
 	}
+	if errors.Is(err, call.ErrStorage) {
+		return nil, nil, call.Refuse(call.QuotaExceeded, "This call needs approval, and %v. Nothing was done. Tell the user.", err)
+	}
 	if err != nil {
 		return nil, nil, broken(err)
 	}
@@ -197,6 +200,9 @@ func (w *waiter) ask(ctx context.Context, digest []byte) (*sql.Approval, error) 
 	}
 	if pending >= w.Config().Approvals.Pending {
 		return nil, errFull
+	}
+	if err := w.Room(ctx, len(c.Arguments())); err != nil {
+		return nil, err
 	}
 	life := c.Verdict.Awaits[0][0].Expires
 	for _, a := range c.Verdict.Awaits[0] {

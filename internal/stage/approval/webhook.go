@@ -17,6 +17,7 @@ import (
 
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
+	"gatehouse/internal/egress"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/store/sql"
 )
@@ -41,7 +42,8 @@ var retryAfter = []time.Duration{0, time.Second, 5 * time.Second, 30 * time.Seco
 
 // announce tells the webhook, if there is one, of an approval's new state.
 func (d *Desk) announce(tenant string, a *sql.Approval) {
-	settings := d.Config().Approvals
+	cfg := d.Config()
+	settings := cfg.Approvals
 	if settings.Webhook == "" {
 		return
 	}
@@ -55,6 +57,8 @@ func (d *Desk) announce(tenant string, a *sql.Approval) {
 	}
 	go func() {
 		var err error
+		client := webhookClient(cfg)
+		defer client.CloseIdleConnections()
 		id := "msg_" + newID()
 		for _, pause := range retryAfter {
 			select {
@@ -62,7 +66,7 @@ func (d *Desk) announce(tenant string, a *sql.Approval) {
 			case <-d.Life.Done():
 				return
 			}
-			if err = deliver(d.Life, settings, id, mcp.Marshal(n)); err == nil {
+			if err = deliver(d.Life, client, settings, id, mcp.Marshal(n)); err == nil {
 				return
 			}
 		}
@@ -70,13 +74,17 @@ func (d *Desk) announce(tenant string, a *sql.Approval) {
 	}()
 }
 
-var webhookClient = &http.Client{
-	Timeout:       15 * time.Second,
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+func webhookClient(cfg *config.Config) *http.Client {
+	client := &http.Client{Timeout: 15 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	if cfg.Approvals.Guarded {
+		guard, _ := egress.NewGuard(cfg.Network()) // it was checked at load
+		client.Transport = guard.Transport()
+	}
+	return client
 }
 
 // deliver signs as Standard Webhooks does, so that its libraries can verify.
-func deliver(ctx context.Context, to config.Approvals, id string, body []byte) error {
+func deliver(ctx context.Context, client *http.Client, to config.Approvals, id string, body []byte) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, to.Webhook, bytes.NewReader(body))
 	if err != nil {
 		return err
@@ -93,7 +101,7 @@ func deliver(ctx context.Context, to config.Approvals, id string, body []byte) e
 		"Content-Type": {mcp.JSON}, "Webhook-Id": {id}, "Webhook-Timestamp": {now},
 		"Webhook-Signature": {"v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))},
 	}
-	res, err := webhookClient.Do(req)
+	res, err := client.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err // a chat's URL is itself a secret
 	}

@@ -57,13 +57,20 @@ func (x *Cache) writesTo(server string) *writes {
 
 // Stage stands inside policy and shaping, so that a hit is judged and filtered like any answer.
 func (x *Cache) Stage(next call.Handler) call.Handler {
-	return func(ctx context.Context, c *call.Call) *call.Result {
+	return func(ctx context.Context, c *call.Call) (res *call.Result) {
 		switch t := &c.Target; {
 		case !t.Exists:
 		case t.Changes():
 			w := x.writesTo(t.Server)
 			w.begun.Add(1)
-			defer w.ended.Add(1)
+			start := time.Now()
+			defer func() {
+				if left := res.MayLinger(c, start); left > 0 {
+					time.AfterFunc(left, func() { w.ended.Add(1) })
+				} else {
+					w.ended.Add(1)
+				}
+			}()
 		case t.Cache > 0 && !c.Params.Has("inputResponses"):
 			return x.read(ctx, c, next)
 		}

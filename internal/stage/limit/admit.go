@@ -56,9 +56,10 @@ func (l *Limiter) check(user string, tickets []ticket) (passed *ticket, refusal 
 		for measure, allowed := range allowances(t.limit) {
 			kept := 0
 			if measure == calls && len(t.claims) > 0 {
-				kept = t.keptFrom(user, now)
+				kept = min(t.keptFrom(user, now), allowed/2)
 			}
-			if allowed == 0 || t.windows[measure].used(now)+kept < allowed {
+			// What is read of a stored result was counted when it was stored.
+			if allowed == 0 || measure == tokens && t.rereads || t.windows[measure].used(now)+kept < allowed {
 				continue
 			}
 			if measure == calls && t.shared() {

@@ -22,6 +22,7 @@ func allowances(l *config.Limit) [measures]int { return [measures]int{l.Calls, l
 // key names a counter. What the limit does not count by is empty.
 type key struct {
 	Limit  string `json:"limit"`
+	Period string `json:"period,omitzero"` // so that use under another period does not count
 	User   string `json:"user,omitzero"`
 	Server string `json:"server,omitzero"`
 	Tool   string `json:"tool,omitzero"`
@@ -85,7 +86,12 @@ func (c *counter) crowdedOut(l *config.Limit, user string, now time.Time) {
 		if c.claims == nil {
 			c.claims = map[string]claim{}
 		}
-		c.claims[user] = claim{min(c.claims[user].calls+1, c.share(l)), expiry(l, expiry(l, now))}
+		// It lasts for one period after there is room again, but not for long if that is long.
+		free := c.windows[calls].freeAt(l.Calls)
+		if free.Before(now) {
+			free = now
+		}
+		c.claims[user] = claim{min(c.claims[user].calls+1, c.share(l)), free.Add(min(expiry(l, now).Sub(now), time.Hour))}
 	}
 }
 

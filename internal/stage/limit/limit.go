@@ -28,8 +28,9 @@ type Limiter struct {
 // ticket is one call's part in one limit.
 type ticket struct {
 	*counter
-	limit *config.Limit
-	slot  bool // it holds one of the concurrent
+	limit   *config.Limit
+	rereads bool
+	slot    bool // it holds one of the concurrent
 }
 
 func (t *ticket) shared() bool { return t.key.User == "" }
@@ -72,7 +73,7 @@ func binds(limit *config.Limit, c *call.Call) bool {
 		name = c.Target.Server + config.Separator + c.Target.Name
 	}
 	return limit.Tools.Match(name) &&
-		(len(limit.Roles) == 0 || slices.ContainsFunc(limit.Roles, func(role string) bool { return slices.Contains(c.Caller.Roles, role) }))
+		(len(limit.Roles) == 0 || slices.ContainsFunc(limit.Roles, func(role string) bool { return slices.Contains(c.Caller.Bound, role) }))
 }
 
 func (l *Limiter) ticketsFor(c *call.Call, limits []*config.Limit) (tickets []ticket) {
@@ -82,7 +83,7 @@ func (l *Limiter) ticketsFor(c *call.Call, limits []*config.Limit) (tickets []ti
 		if !binds(limit, c) {
 			continue
 		}
-		k := key{Limit: limit.Name}
+		k := key{Limit: limit.Name, Period: limit.Calendar + limit.Every.String()}
 		for _, per := range limit.Per {
 			switch {
 			case per == config.PerUser:
@@ -97,7 +98,7 @@ func (l *Limiter) ticketsFor(c *call.Call, limits []*config.Limit) (tickets []ti
 			l.counters[k] = &counter{key: k, runningBy: map[string]int{}}
 		}
 		l.counters[k].holders++
-		tickets = append(tickets, ticket{counter: l.counters[k], limit: limit})
+		tickets = append(tickets, ticket{counter: l.counters[k], limit: limit, rereads: c.Target.Full == config.ReadResult})
 	}
 	return tickets
 }
@@ -115,10 +116,10 @@ func (l *Limiter) release(c *call.Call, tickets []ticket) {
 // settle counts what is known only once the call has ended.
 func (l *Limiter) settle(ctx context.Context, tickets []ticket, res *call.Result) {
 	var used [measures]int
-	if slices.ContainsFunc(tickets, func(t ticket) bool { return t.limit.Tokens > 0 }) {
+	if slices.ContainsFunc(tickets, func(t ticket) bool { return t.limit.Tokens > 0 && !t.rereads }) {
 		used[tokens] = tokensIn(res.Body)
 	}
-	if res.Failed() && ctx.Err() == nil {
+	if res.Failed() && ctx.Err() == nil && (res.Denial == nil || !res.Denial.Unsent) { // an outage is not the caller's doing
 		used[failures] = 1
 	}
 	if used == [measures]int{} {

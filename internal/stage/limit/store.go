@@ -98,24 +98,15 @@ func (l *Limiter) write(ctx context.Context, c *counter, allowed [measures]int, 
 	return nil
 }
 
-// Tidy forgets the counters that hold nothing, until ctx ends.
+// Tidy forgets the counters that hold nothing.
 func (l *Limiter) Tidy(ctx context.Context) {
-	for tick := time.Tick(time.Minute); ; {
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for k, c := range l.counters {
+		// Under the lock, so that a new counter's row cannot be the one to go.
+		if c.keptFrom("", time.Now()); c.idle(time.Now()) && len(c.claims) == 0 && (!c.isStored || l.shelf.Delete(ctx, c.name()) == nil) {
+			delete(l.counters, k)
 		}
-		l.mu.Lock()
-		for k, c := range l.counters {
-			// Under the lock, so that a new counter's row cannot be the one to go.
-			if c.idle(time.Now()) && len(c.claims) == 0 && (!c.isStored || l.shelf.Delete(ctx, c.name()) == nil) {
-				delete(l.counters, k)
-			} else {
-				c.keptFrom("", time.Now())
-			}
-		}
-		l.mu.Unlock()
 	}
 }
 

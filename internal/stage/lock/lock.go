@@ -15,9 +15,6 @@ import (
 	"gatehouse/internal/mcp"
 )
 
-// leaseFactor times a tool's timeout is how long a call may keep a lock without being heard of.
-const leaseFactor = 3
-
 // Table holds one tenant's locks. Its zero value is ready to use.
 type Table struct {
 	mu      sync.Mutex
@@ -46,7 +43,7 @@ func (t *Table) Expired(server string) int {
 // Stage holds a tool's lock for the length of a call. If the server may still
 // be acting on the call after that, the lock is held until its lease ends.
 func (t *Table) Stage(next call.Handler) call.Handler {
-	return func(ctx context.Context, c *call.Call) *call.Result {
+	return func(ctx context.Context, c *call.Call) (res *call.Result) {
 		if c.Target.Lock == nil || !c.Target.Exists {
 			return next(ctx, c)
 		}
@@ -54,26 +51,22 @@ func (t *Table) Stage(next call.Handler) call.Handler {
 		if err != nil {
 			return call.Refuse(call.InvalidArguments, "The call needs a lock, whose key cannot be worked out: %v. Nothing was done.", err)
 		}
-		if key == false {
+		if key == false && !c.Target.Lock.Uses("args") { // a caller must not be able to opt out
 			return next(ctx, c)
 		}
 		n := name{c.Target.Server, digest(key)}
 		if refusal := t.acquire(ctx, n, c.Target.Timeout); refusal != nil {
 			return refusal
 		}
-		start, unknown := time.Now(), true // as it is after a panic
+		start := time.Now()
 		defer func() {
-			if !unknown {
+			if left := res.MayLinger(c, start); left > 0 {
+				t.orphan(n, c.Target.Full, left)
+			} else {
 				t.release(n)
-				return
 			}
-			// Progress renews a call's timeout, and its lease with it.
-			timeout := c.Target.Timeout
-			t.orphan(n, c.Target.Full, max(leaseFactor*timeout-time.Since(start), (leaseFactor-1)*timeout))
 		}()
-		res := next(ctx, c)
-		unknown = res.Denial != nil && !res.Denial.Unsent && res.Denial.Code != call.TooLarge && c.Target.Changes()
-		return res
+		return next(ctx, c)
 	}
 }
 
@@ -153,6 +146,7 @@ func (t *Table) orphan(n name, tool string, left time.Duration) {
 // facts is the expr.Env of a key, which can ask neither the time nor what was seen.
 type facts struct{ *call.Call }
 
+func (facts) Steps() *expr.Steps              { return new(expr.Steps) }
 func (facts) Now() time.Time                  { return time.Time{} }
 func (facts) Seen(string, time.Duration) bool { return false }
 

@@ -59,7 +59,7 @@ func (r *Results) Stage(next call.Handler) call.Handler {
 			return res
 		}
 		rec, outline := newRecord(c, settings.TTL), parts.outline()
-		if err := r.store(rec, parts, outline, settings.Quota); err != nil {
+		if err := r.store(ctx, rec, parts, outline, settings.Quota); err != nil {
 			slog.Warn("could not store a large result, so it is delivered whole", "tool", c.Target.Full, "user", c.Caller.User, "error", err)
 			return res
 		}

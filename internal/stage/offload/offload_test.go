@@ -140,7 +140,6 @@ func (r *rig) files() []string {
 func TestResultsExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Settings{TTL: 90 * time.Second})
-		go r.Tidy(t.Context())
 		handle := r.put(large)
 		time.Sleep(89 * time.Second)
 		r.all(handle, "")
@@ -148,7 +147,7 @@ func TestResultsExpire(t *testing.T) {
 		if got := r.read(handle, "").Denial; got == nil || got.Message != r.read("unknown", "").Denial.Message {
 			t.Errorf("an expired handle gives %+v", got)
 		}
-		if time.Sleep(tidyEvery); r.files() != nil {
+		if r.Tidy(); r.files() != nil {
 			t.Errorf("left behind: %v", r.files())
 		}
 	})

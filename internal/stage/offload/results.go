@@ -7,19 +7,19 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
-	"time"
 
 	"gatehouse/internal/call"
 	"gatehouse/internal/store/blob"
 )
-
-const tidyEvery = time.Minute
 
 // Results is the stored results of one tenant. It is safe for concurrent use.
 // Only one may use a tenant's blobs at a time.
 type Results struct {
 	// Wanted, if set, says whether a caller could read a stored result. One who could not gets it whole.
 	Wanted func(*call.Call) bool
+
+	// Room, if set, fails if the tenant may not store so many more bytes.
+	Room func(ctx context.Context, bytes int) error
 
 	blobs      *blob.Tenant
 	settings   func() Settings
@@ -58,15 +58,20 @@ func Open(store *blob.Tenant, settings func() Settings) (*Results, error) {
 		r.byHandle[rec.Handle] = rec
 		r.byOwner[rec.owner()] = append(r.byOwner[rec.owner()], rec)
 	}
-	r.dropExpired()
+	r.Tidy()
 	return r, nil
 }
 
 // store makes room only once the result is safe, so a failure costs no older one.
-func (r *Results) store(rec *record, p *parts, o outline, quota int64) error {
+func (r *Results) store(ctx context.Context, rec *record, p *parts, o outline, quota int64) error {
 	pieces := rec.layOut(p, o)
 	if rec.size > quota {
 		return fmt.Errorf("its %d bytes are more than the quota of %d", rec.size, quota)
+	}
+	if r.Room != nil {
+		if err := r.Room(ctx, int(rec.size)); err != nil {
+			return err
+		}
 	}
 	if err := r.blobs.Put(rec.blobName(), pieces...); err != nil {
 		return err
@@ -133,21 +138,18 @@ func (r *Results) find(handle string, caller *call.Caller) *record {
 	return nil
 }
 
-// Tidy frees the space of expired results until ctx ends. Handles expire without it.
-func (r *Results) Tidy(ctx context.Context) {
-	ticker := time.NewTicker(tidyEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			r.dropExpired()
-		}
+// StoredBytes returns the size of all the results.
+func (r *Results) StoredBytes() (n int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, rec := range r.byHandle {
+		n += rec.size
 	}
+	return n
 }
 
-func (r *Results) dropExpired() {
+// Tidy frees the space of expired results. Handles expire without it.
+func (r *Results) Tidy() {
 	var dropped []*record
 	r.mu.Lock()
 	for who := range r.byOwner {

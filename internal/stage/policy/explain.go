@@ -89,15 +89,18 @@ type TestResult struct {
 }
 
 // RunTests judges the call of each test block. No server is asked, so a tool
-// is taken to exist, with no inputSchema and no hints.
-func RunTests(cfg *config.Config) []TestResult {
+// is taken to exist, with no inputSchema and no hints. The tests that there is no time for fail.
+func RunTests(cfg *config.Config, within time.Duration) []TestResult {
 	results := []TestResult{}
 	if len(cfg.Tests) == 0 {
 		return results
 	}
-	callers := Compile(cfg)
+	rules, deadline := Compile(cfg), time.Now().Add(within)
 	for _, test := range cfg.Tests {
-		caller, target := callers[test.User], call.Target{Kind: mcp.Tools, Name: test.Tool, Full: test.Tool, Exists: true}
+		if time.Now().After(deadline) {
+			return append(results, TestResult{test.Name, test.Source, test.Expect, false, Explanation{Decision: config.ExpectDeny, Rule: "the tests take too long"}})
+		}
+		caller, target := rules.Caller(cfg.User(test.User)), call.Target{Kind: mcp.Tools, Name: test.Tool, Full: test.Tool, Exists: true}
 		target.Behavior = config.BuiltinBehavior(test.Tool)
 		if server, own, prefixed := strings.Cut(test.Tool, config.Separator); prefixed {
 			target.Server, target.Name, target.Behavior = server, own, cfg.Server(server).Behavior(own, false, false)

@@ -1,42 +1,13 @@
 package policy
 
 import (
-	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"gatehouse/internal/call"
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 )
-
-// Compile returns each user as a caller with no key.
-func Compile(cfg *config.Config) map[string]call.Caller {
-	roles, guards := map[string]*role{}, index(cfg.Guards)
-	for name, r := range cfg.Roles {
-		roles[name] = &role{Role: r, allow: index(r.Allow), deny: index(r.Deny)}
-	}
-	sets, callers := map[string]*roleSet{}, map[string]call.Caller{}
-	for _, u := range cfg.Users {
-		key := strings.Join(u.Roles, "\x00")
-		if sets[key] == nil {
-			set := &roleSet{guards: guards, versions: map[string]string{}}
-			for _, name := range u.Roles {
-				set.roles, set.searches = append(set.roles, roles[name]), set.searches || roles[name].Searches
-			}
-			for _, r := range slices.Backward(set.roles) { // the first role that pins a server decides
-				maps.Copy(set.versions, r.Versions)
-			}
-			sets[key] = set
-		}
-		callers[u.Name] = call.Caller{
-			Searches: sets[key].searches, Versions: sets[key].versions,
-			Tenant: config.DefaultTenant, User: u.Name, Admin: u.Admin, Roles: u.Roles, Facts: u.Facts(), Grants: &grants{roleSet: sets[key]},
-		}
-	}
-	return callers
-}
 
 type role struct {
 	*config.Role
@@ -46,7 +17,8 @@ type role struct {
 // roleSet is shared by the users who have the same roles.
 type roleSet struct {
 	roles    []*role
-	guards   ruleIndex
+	denying  []*role
+	rules    *Rules
 	searches bool
 	versions map[string]string
 
@@ -93,27 +65,33 @@ func remember[K comparable, V any](s *roleSet, cache *map[K]V, key K, find func(
 }
 
 func (s *roleSet) planFor(t *call.Target) *plan {
-	if t.Kind != mcp.Tools || !t.Exists {
+	if t.Kind != mcp.Tools || !t.Exists || t.Connects {
 		return s.newPlan(t)
 	}
 	return remember(s, &s.plans, t.Full, func() *plan { return s.newPlan(t) })
 }
 
 func (s *roleSet) newPlan(t *call.Target) *plan {
+	for _, r := range s.denying {
+		if denies := r.deny.matching(t.Full); denies != nil && t.Kind == mcp.Tools {
+			return &plan{Decision: call.Decision{Rule: denies[0].Source}}
+		}
+	}
+	if t.Connects && (s.Reaches(mcp.Tools, t.Server) || s.Reaches(mcp.Prompts, t.Server) || s.Reaches(mcp.Resources, t.Server)) {
+		return builtIn
+	}
 	p := new(plan)
 	for _, r := range s.roles {
-		if t.Kind == mcp.Tools {
-			if denies := r.deny.matching(t.Full); denies != nil {
-				return &plan{Decision: call.Decision{Rule: denies[0].Source}}
-			}
-		}
 		if rules := r.granting(t); rules != nil {
 			p.ways = append(p.ways, rules)
 		}
 	}
 	// These only open what other rules have let through, so no rule but a deny concerns them.
 	if t.Kind == mcp.Tools && (t.Full == config.ReadResult || (t.Full == config.FindTools || t.Full == config.CallTool) && (s.searches || p.ways != nil)) {
-		return &plan{Decision: call.Decision{Allowed: true, Rule: "built in"}, ways: [][]*config.Rule{{{Source: "built in", AllowMasks: true}}}}
+		return builtIn
+	}
+	if p.ways != nil && !s.rules.admits(t) {
+		return &plan{Decision: call.Decision{Rule: "the tenant's ceiling"}}
 	}
 	if p.ways == nil {
 		p.Rule = "no role grants it"
@@ -121,9 +99,9 @@ func (s *roleSet) newPlan(t *call.Target) *plan {
 	}
 	p.Allowed, p.Rule = true, p.ways[0][0].Source
 	if t.Kind == mcp.Tools {
-		p.guards = s.guards.matching(t.Full)
+		p.guards = s.guardsFor(t, t.Full)
 	} else { // so that what is masked in a server's results is masked in its resources too
-		for _, guard := range s.guards.matching(t.Server + config.Separator + t.Name) {
+		for _, guard := range s.guardsFor(t, t.Server+config.Separator+t.Name) {
 			p.guards = append(p.guards, &config.Rule{Source: guard.Source, Redact: guard.Redact, RedactArgs: guard.RedactArgs})
 		}
 	}
@@ -136,6 +114,24 @@ func (s *roleSet) newPlan(t *call.Target) *plan {
 	p.whole = terms(p.guards, p.ways)
 	p.Redact = p.whole.Redact
 	return p
+}
+
+var builtIn = &plan{Decision: call.Decision{Allowed: true, Rule: "built in"}, ways: [][]*config.Rule{{{Source: "built in", AllowMasks: true}}}}
+
+// admits reports whether a target is the tenant's own, or under its ceiling.
+func (r *Rules) admits(t *call.Target) bool {
+	switch ceiling := r.cfg.Ceiling; {
+	case ceiling == nil || t.Server != "" && !r.lent[t.Server]:
+		return true
+	case t.Kind == mcp.Tools:
+		return ceiling.Admits(t.Full)
+	default:
+		return ceiling.Admits(t.Server+config.Separator+t.Name) && (ceiling.Admits(t.Server+config.Separator+"\x00") || !climbs(t.Name))
+	}
+}
+
+func (s *roleSet) guardsFor(t *call.Target, name string) []*config.Rule {
+	return slices.DeleteFunc(s.rules.guards.matching(name), func(guard *config.Rule) bool { return guard.OnlyLent && !s.rules.lent[t.Server] })
 }
 
 func shapes(r *config.Rule) bool { return r.Fields != nil || !r.Redact.IsZero() }
@@ -172,11 +168,14 @@ type reach struct {
 
 func (s *roleSet) Reaches(kind mcp.Kind, server string) bool {
 	return remember(s, &s.reaches, reach{kind, server}, func() bool {
+		if s.rules.lent[server] && !s.rules.cfg.Ceiling.Reaches(server) {
+			return false
+		}
 		concerns := func(rule config.Rule) bool { return rule.Pattern.Match(server) }
 		if kind == mcp.Tools {
 			prefix := server + config.Separator
 			// Only a deny that ends in * matches this as well as every real name.
-			if slices.ContainsFunc(s.roles, func(r *role) bool { return r.deny.matching(prefix+"\x00") != nil }) {
+			if slices.ContainsFunc(s.denying, func(r *role) bool { return r.deny.matching(prefix+"\x00") != nil }) {
 				return false
 			}
 			concerns = func(rule config.Rule) bool { return rule.Pattern.MatchPrefix(prefix) }
@@ -189,7 +188,7 @@ func (s *roleSet) Shapes(server string) bool {
 	return remember(s, &s.reaches, reach{mcp.Kinds, server}, func() bool {
 		onTools := func(r config.Rule) bool { return shapes(&r) && r.Pattern.MatchPrefix(server+config.Separator) }
 		onServer := func(r config.Rule) bool { return shapes(&r) && r.Pattern.Match(server) }
-		return slices.ContainsFunc(s.guards.rules, onTools) || slices.ContainsFunc(s.roles, func(r *role) bool {
+		return slices.ContainsFunc(s.rules.guards.rules, onTools) || slices.ContainsFunc(s.roles, func(r *role) bool {
 			return slices.ContainsFunc(r.Allow, onTools) || slices.ContainsFunc(r.Resources, onServer) || slices.ContainsFunc(r.Prompts, onServer)
 		})
 	})

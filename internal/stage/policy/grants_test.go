@@ -14,7 +14,7 @@ func grantsOf(roles ...*config.Role) call.Grants {
 		cfg.Roles[r.Name] = r
 		cfg.Users[0].Roles = append(cfg.Users[0].Roles, r.Name)
 	}
-	return Compile(cfg)["u"].Grants
+	return Compile(cfg).Caller(cfg.Users[0]).Grants
 }
 
 func rules(patterns ...config.Pattern) (all []config.Rule) {

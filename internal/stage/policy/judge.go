@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,11 +23,13 @@ type World interface {
 
 // trial is the judging of one call. It is the expr.Env of its conditions.
 type trial struct {
-	call   *call.Call
-	grants *grants
-	world  World
-	steps  *[]Step // nil unless the decision is being explained
-	args   any
+	call    *call.Call
+	grants  *grants
+	world   World
+	steps   *[]Step // nil unless the decision is being explained
+	args    any
+	spent   expr.Steps
+	checked int // bytes that schemas have been held to
 }
 
 // objection is why a rule refuses a call.
@@ -195,6 +198,9 @@ func (t *trial) check(check *config.Check) *objection {
 	return no
 }
 
+// maxChecked bounds the size of the arguments, times the schemas that they are held to.
+const maxChecked = 128 << 20
+
 // ownSchema is a schema with one user's values in it.
 type ownSchema struct {
 	*schema.Schema
@@ -204,6 +210,9 @@ type ownSchema struct {
 func (t *trial) fits(rule *config.Schema) *objection {
 	if rule == nil {
 		return nil
+	}
+	if t.checked += len(t.call.Arguments()); t.checked > maxChecked {
+		return t.undecided(rule.Source, expr.ErrCostly)
 	}
 	s := rule.Fixed
 	if s == nil {
@@ -236,9 +245,13 @@ func (t *trial) own(rule *config.Schema) *ownSchema {
 			own.err = fmt.Errorf("the user's attributes do not fit in its schema: %w", err)
 		}
 	}
-	t.grants.schemas.Store(rule, own)
+	if !errors.Is(own.err, expr.ErrCostly) { // which is this call's doing
+		t.grants.schemas.Store(rule, own)
+	}
 	return own
 }
+
+func (t *trial) Steps() *expr.Steps { return &t.spent }
 
 func (t *trial) Now() time.Time { return t.world.Now() }
 

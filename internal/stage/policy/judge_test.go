@@ -21,7 +21,7 @@ func userOf(t testing.TB, a, b, guards string) *call.Caller {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return new(Compile(cfg)["u"])
+	return new(Compile(cfg).Caller(cfg.User("u")))
 }
 
 func callOf(user *call.Caller, tool, arguments string) *call.Call {

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"slices"
 	"strings"
+
+	"gatehouse/internal/store/sql/scoped"
 )
 
 // AuditIndex finds records in the audit journal. It holds nothing that cannot
@@ -71,36 +73,35 @@ func (x *AuditIndex) Add(ctx context.Context, entries []Entry, reached int64) er
 	return tx.Commit()
 }
 
-// Search selects entries of one tenant. Zero fields select everything.
+// Search selects entries. Zero fields select everything.
 type Search struct {
-	Tenant, User, Tool, Outcome, Trace string
-	From, Before                       int64 // ids
-	Limit                              int
+	User, Tool, Outcome, Trace string
+	From, Before               int64 // ids
+	Limit                      int
 }
 
-// Find returns the places of the matching entries, newest first.
-func (x *AuditIndex) Find(ctx context.Context, s Search) ([]int64, error) {
+// Find returns the places of a tenant's matching entries, newest first.
+func (x *AuditIndex) Find(ctx context.Context, tenant string, s Search) ([]int64, error) {
 	// With no statistics SQLite cannot tell which index is narrowest.
-	source := `entry NOT INDEXED`
-	where, args := ` WHERE tenant = ? AND id >= ?`, []any{s.Tenant, s.From}
+	q, args := scoped.Query{Columns: "place", Table: "entry NOT INDEXED", Where: "id >= ?", Order: "id DESC LIMIT ?"}, []any{s.From}
 	for _, f := range [][2]string{{"owner", s.User}, {"tool", s.Tool}, {"outcome", s.Outcome}, {"trace", s.Trace}} {
 		column, value := f[0], f[1]
 		if value == "" {
 			continue
 		}
-		where, args = where+` AND `+column+` = ?`, append(args, value)
+		q.Where, args = q.Where+` AND `+column+` = ?`, append(args, value)
 		if column == "outcome" {
 			if value == "ok" {
 				continue
 			}
-			where += ` AND outcome <> 'ok'`
+			q.Where += ` AND outcome <> 'ok'`
 		}
-		source = `entry INDEXED BY entry_` + column
+		q.Table = `entry INDEXED BY entry_` + column
 	}
 	if s.Before > 0 {
-		where, args = where+` AND id < ?`, append(args, s.Before)
+		q.Where, args = q.Where+` AND id < ?`, append(args, s.Before)
 	}
-	return collect(ctx, x.db, scanPlace, `SELECT place FROM `+source+where+` ORDER BY id DESC LIMIT ?`, append(args, s.Limit)...)
+	return list(ctx, scoped.Of(x.db, tenant), q, func(scan scanner, place *int64) error { return scan(place) }, append(args, s.Limit)...)
 }
 
 // WithOutcome returns the places of every tenant's entries that have the

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"time"
+
+	"gatehouse/internal/store/sql/scoped"
 )
 
 // Records is the database of what must outlast the process.
@@ -21,51 +23,41 @@ func OpenRecords(ctx context.Context, path string) (*Records, error) {
 // Close closes the database.
 func (r *Records) Close() error { return r.db.Close() }
 
-// Tenant is one tenant's part of the records, and the only way to reach them.
-type Tenant struct {
-	db   *sql.DB
-	name string
-}
+// Tenant is one tenant's part of the records. It has no way to any other's.
+type Tenant struct{ rows scoped.Rows }
 
 // Tenant returns the named tenant's records.
-func (r *Records) Tenant(name string) *Tenant { return &Tenant{r.db, name} }
+func (r *Records) Tenant(name string) *Tenant { return &Tenant{scoped.Of(r.db, name)} }
 
-// exec runs a statement whose first parameter is the tenant.
-func (t *Tenant) exec(ctx context.Context, statement string, args ...any) error {
-	_, err := t.db.ExecContext(ctx, statement, append([]any{t.name}, args...)...)
-	return err
+type scanner = func(into ...any) error
+
+// list runs a query and scans each row.
+func list[T any](ctx context.Context, rows scoped.Rows, q scoped.Query, scan func(scanner, *T) error, args ...any) (all []T, _ error) {
+	err := rows.Select(ctx, q, func(into scanner) error {
+		all = append(all, *new(T))
+		return scan(into, &all[len(all)-1])
+	}, args...)
+	return all, err
 }
 
-// Key is a stored API key. Zero times mean never.
-type Key struct {
-	ID      string
-	Hash    []byte
-	User    string
-	Name    string
-	Created time.Time
-	Expires time.Time
-	Revoked time.Time
+func first[T any](all []T, err error) (*T, error) {
+	if len(all) == 0 || err != nil {
+		return nil, err
+	}
+	return &all[0], nil
 }
 
-// Keys returns every key, oldest first.
-func (t *Tenant) Keys(ctx context.Context) ([]Key, error) {
-	return collect(ctx, t.db, func(rows *sql.Rows, k *Key) error {
-		var created, expires, revoked int64
-		err := rows.Scan(&k.ID, &k.Hash, &k.User, &k.Name, &created, &expires, &revoked)
-		k.Created, k.Expires, k.Revoked = fromMicros(created), fromMicros(expires), fromMicros(revoked)
-		return err
-	}, `SELECT id, hash, owner, name, created, expires, revoked FROM api_key WHERE tenant = ? ORDER BY created`, t.name)
-}
-
-// AddKey stores a new key.
-func (t *Tenant) AddKey(ctx context.Context, k Key) error {
-	return t.exec(ctx, `INSERT INTO api_key VALUES (?, ?, ?, ?, ?, ?, ?, 0)`,
-		k.ID, k.Hash, k.User, k.Name, toMicros(k.Created), toMicros(k.Expires))
-}
-
-// RevokeKey marks a key as revoked.
-func (t *Tenant) RevokeKey(ctx context.Context, id string, when time.Time) error {
-	return t.exec(ctx, `UPDATE api_key SET revoked = ?3 WHERE tenant = ?1 AND id = ?2`, id, toMicros(when))
+// StoredBytes returns about how much the tenant's users and admins have put in the records.
+func (t *Tenant) StoredBytes(ctx context.Context) (total int64, _ error) {
+	for table, column := range map[string]string{"document": "body", "secret": "body", "credential": "body", "approval": "arguments", "api_key": "minted", "pin": "body", "catalog": "body"} {
+		q := scoped.Query{Columns: `coalesce(sum(200 + coalesce(octet_length(` + column + `), 0)), 0)`, Table: table}
+		n, err := first(list(ctx, t.rows, q, func(scan scanner, n *int64) error { return scan(n) }))
+		if err != nil {
+			return 0, err
+		}
+		total += *n
+	}
+	return total, nil
 }
 
 // Catalog is what a server last listed.
@@ -77,14 +69,14 @@ type Catalog struct {
 
 // Catalogs returns every remembered catalog.
 func (t *Tenant) Catalogs(ctx context.Context) ([]Catalog, error) {
-	return collect(ctx, t.db, func(rows *sql.Rows, c *Catalog) error {
-		return rows.Scan(&c.Server, &c.Fingerprint, &c.Body)
-	}, `SELECT server, fingerprint, body FROM catalog WHERE tenant = ?`, t.name)
+	return list(ctx, t.rows, scoped.Query{Columns: "server, fingerprint, body", Table: "catalog"}, func(scan scanner, c *Catalog) error {
+		return scan(&c.Server, &c.Fingerprint, &c.Body)
+	})
 }
 
 // PutCatalog replaces a server's remembered catalog.
 func (t *Tenant) PutCatalog(ctx context.Context, c Catalog) error {
-	return t.exec(ctx, `INSERT OR REPLACE INTO catalog VALUES (?, ?, ?, ?)`, c.Server, c.Fingerprint, c.Body)
+	return t.rows.Put(ctx, "catalog", c.Server, c.Fingerprint, c.Body)
 }
 
 // Use names someone who had state in a server.
@@ -92,17 +84,17 @@ type Use struct{ Server, User, Instance string }
 
 // PutUse notes a use.
 func (t *Tenant) PutUse(ctx context.Context, u Use, when time.Time) error {
-	return t.exec(ctx, `INSERT OR REPLACE INTO server_use VALUES (?, ?, ?, ?, ?)`, u.Server, u.User, u.Instance, toMicros(when))
+	return t.rows.Put(ctx, "server_use", u.Server, u.User, u.Instance, toMicros(when))
 }
 
 // ForgetUses removes the uses noted before a time.
 func (t *Tenant) ForgetUses(ctx context.Context, before time.Time) error {
-	return t.exec(ctx, `DELETE FROM server_use WHERE tenant = ? AND time < ?`, toMicros(before))
+	return t.rows.Delete(ctx, "server_use", "time < ?", toMicros(before))
 }
 
 // Uses returns the uses noted since a time.
 func (t *Tenant) Uses(ctx context.Context, since time.Time) ([]Use, error) {
-	return collect(ctx, t.db, func(rows *sql.Rows, u *Use) error {
-		return rows.Scan(&u.Server, &u.User, &u.Instance)
-	}, `SELECT server, owner, instance FROM server_use WHERE tenant = ? AND time >= ?`, t.name, toMicros(since))
+	return list(ctx, t.rows, scoped.Query{Columns: "server, owner, instance", Table: "server_use", Where: "time >= ?"}, func(scan scanner, u *Use) error {
+		return scan(&u.Server, &u.User, &u.Instance)
+	}, toMicros(since))
 }

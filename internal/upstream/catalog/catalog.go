@@ -29,6 +29,7 @@ type Catalog struct {
 	client.Info
 	Entries  [mcp.Kinds][]*Entry // sorted by name
 	Problems []string            // what was withheld, and why
+	Departs  bool                // as published, it has a tool whose schema is not the pinned one
 	Digest   [sha256.Size]byte   // of the listing that it was built from
 
 	server   string

@@ -13,6 +13,9 @@ type Overlay struct {
 	Pins         *Pins             // nil if the server is not pinned
 	Descriptions map[string]string // by the server's own name for a tool
 	Mask         redact.Rules
+
+	// Personal means that a pinned definition may have been made for another user, and so is never shown in place of a listed one.
+	Personal bool
 }
 
 type view struct {
@@ -27,13 +30,16 @@ func (c *Catalog) Under(o *Overlay) *Catalog {
 	}
 	out := newCatalog(c.server, c.Info, c.Problems)
 	if o.Pins != nil {
-		out.Instructions = o.Pins.instructions(c.Instructions)
+		if out.Instructions = o.Pins.instructions(c.Instructions); o.Personal && out.Instructions != c.Instructions {
+			out.Instructions = ""
+		}
 	}
 	out.Instructions = o.Mask.Text(out.Instructions)
 	for kind := range mcp.Kinds {
 		for _, e := range c.Entries[kind] {
 			if e = o.apply(e, c); e != nil {
 				out.add(e)
+				out.Departs = out.Departs || e.Target.Changed
 			}
 		}
 	}
@@ -48,6 +54,9 @@ func (o *Overlay) apply(e *Entry, c *Catalog) *Entry {
 		if o.Pins != nil {
 			if definition, change = o.Pins.compare(e); change == NewTool {
 				return nil
+			}
+			if o.Personal && change != "" {
+				definition = bare(e, change)
 			}
 		}
 		if text := o.Descriptions[e.Target.Name]; text != "" {
@@ -91,4 +100,14 @@ func (e *Entry) Masked(rules redact.Rules) *Entry {
 		rest = mcp.AsObject(rest).With("size", size).JSON()
 	}
 	return &Entry{Target: e.Target, Published: e.Published, Hash: e.Hash + 1, modern: rest, legacy: rest}
+}
+
+// bare returns a listed definition without whatever is not as it was pinned.
+func bare(e *Entry, change string) mcp.Raw {
+	listed := withoutNulls(mcp.AsObject(e.listed))
+	definition := mcp.Object{{Name: "name", Value: listed.Get("name")}, {Name: "inputSchema", Value: mcp.Raw(`{"type":"object"}`)}}
+	if change == ProseChanged {
+		definition = definition.With("inputSchema", schema.WithoutProse(listed.Get("inputSchema"))).With("annotations", listed.Object("annotations").Without("title").JSON())
+	}
+	return definition.JSON()
 }

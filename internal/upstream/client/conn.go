@@ -7,6 +7,7 @@ import (
 	"container/list"
 	"context"
 	"errors"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,8 +20,11 @@ import (
 // Options say what to connect to. The callbacks must be set, and must not block.
 type Options struct {
 	config.Connection
-	Limits config.Limits
-	Launch transport.Launch // starts a local server
+	Limits      config.Limits
+	Launch      transport.Launch                                     // starts a local server
+	Inner       func(transport.Options) (transport.Transport, error) // if set, makes the server itself, which is a modern one with no state
+	Via         http.RoundTripper
+	Credentials func(context.Context) transport.Credentials
 
 	// Private means that only one user's calls use the connection, so that a
 	// message that names no call may still go to one of them.
@@ -76,10 +80,13 @@ func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
 func (c *Conn) Err() error { return context.Cause(c.life) }
 
 // Stateless reports whether the server cannot tell this connection from another.
-func (c *Conn) Stateless() bool { return c.http != nil && !c.http.HasSession() }
+func (c *Conn) Stateless() bool { return c.opts.Inner != nil || c.http != nil && !c.http.HasSession() }
 
 // Transport names the transport in use.
 func (c *Conn) Transport() string {
+	if c.opts.Inner != nil {
+		return "openapi"
+	}
 	switch c.transport.(type) {
 	case *transport.Stdio:
 		return "stdio"

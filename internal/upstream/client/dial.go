@@ -10,6 +10,7 @@ import (
 
 	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
+	"gatehouse/internal/oauth"
 	"gatehouse/internal/upstream/transport"
 )
 
@@ -53,7 +54,7 @@ func dial(ctx context.Context, o Options) (*Conn, error) {
 	c.life, c.end = context.WithCancelCause(context.Background())
 	opened := make(chan struct{}) // a server may speak before c.transport is set
 	stray := func(m *mcp.Message) { <-opened; c.stray(m) }
-	err := c.open(ctx, transport.Options{Limits: o.Limits, Log: o.Log, Mask: o.Mask, Stray: stray, Lost: c.end})
+	err := c.open(ctx, transport.Options{Limits: o.Limits, Log: o.Log, Mask: o.Mask, Stray: stray, Lost: c.end, Via: o.Via, Credentials: o.Credentials})
 	close(opened)
 	if err != nil {
 		return nil, err
@@ -69,6 +70,8 @@ func dial(ctx context.Context, o Options) (*Conn, error) {
 
 func (c *Conn) open(ctx context.Context, o transport.Options) (err error) {
 	switch s := c.opts; {
+	case s.Inner != nil:
+		c.transport, err = s.Inner(o)
 	case s.URL == "":
 		c.transport, err = transport.StartStdio(ctx, s.Launch, o)
 	case s.Transport == config.TransportSSE:
@@ -97,6 +100,9 @@ func (c *Conn) handshake(ctx context.Context) error {
 			if g.err == nil {
 				c.Info, c.modern = g.Info, true
 				return nil
+			}
+			if _, needsPerson := errors.AsType[*oauth.ConnectError](g.err); needsPerson {
+				return g.err
 			}
 			probe <- g
 		case <-time.After(patience):

@@ -21,12 +21,14 @@ type field struct{ name, value string }
 
 // endpoint is a URL and the headers that every request to it carries.
 type endpoint struct {
-	url    atomic.Pointer[url.URL]
-	fields []field
-	direct bool // plain HTTP and no proxy
+	url         atomic.Pointer[url.URL]
+	fields      []field
+	direct      bool // plain HTTP, no proxy and no guard
+	via         http.RoundTripper
+	credentials func(context.Context) Credentials
 }
 
-func newEndpoint(rawURL string, headers map[string]string) (*endpoint, error) {
+func newEndpoint(rawURL string, headers map[string]string, o Options) (*endpoint, error) {
 	u, err := url.Parse(rawURL)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
 		return nil, errors.New("the URL must start with http:// or https://")
@@ -35,7 +37,10 @@ func newEndpoint(rawURL string, headers map[string]string) (*endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &endpoint{direct: u.Scheme == "http" && proxy == nil}
+	e := &endpoint{direct: u.Scheme == "http" && proxy == nil && o.Via == nil, via: o.Via, credentials: o.Credentials}
+	if e.via == nil {
+		e.via = standard
+	}
 	e.url.Store(u)
 	agent := "gatehouse/" + mcp.Build
 	for name, value := range headers {
@@ -66,13 +71,15 @@ func (e *endpoint) sameOrigin(reference string) (*url.URL, error) {
 // do sends one HTTP request. The body of the response lives until ctx ends or
 // it is closed; closing it never blocks.
 func (e *endpoint) do(ctx context.Context, method string, fields []field, body *mcp.Message) (*http.Response, error) {
-	send := viaStandard
-	if e.direct {
-		send = idleConns.send
+	send := func(fields []field) (*http.Response, error) {
+		if e.direct {
+			return idleConns.send(ctx, method, e.url.Load(), fields, body)
+		}
+		return e.viaStandard(ctx, method, e.url.Load(), fields, encoded(body))
 	}
 	fields = append(fields, e.fields...)
 	for range 3 {
-		res, err := send(ctx, method, e.url.Load(), fields, body)
+		res, err := e.signed(ctx, fields, send)
 		if err != nil || res.StatusCode != http.StatusTemporaryRedirect && res.StatusCode != http.StatusPermanentRedirect {
 			return res, err
 		}
@@ -110,22 +117,18 @@ var standard = &http.Transport{
 }
 
 // viaStandard sends with net/http, for TLS, HTTP/2 and proxies.
-func viaStandard(ctx context.Context, method string, u *url.URL, fields []field, body *mcp.Message) (*http.Response, error) {
+func (e *endpoint) viaStandard(ctx context.Context, method string, u *url.URL, fields []field, body []byte) (*http.Response, error) {
 	var wrote atomic.Bool
 	trace := &httptrace.ClientTrace{WroteHeaders: func() { wrote.Store(true) }}
 	own, cancel := context.WithCancel(httptrace.WithClientTrace(context.Background(), trace))
 	detach := context.AfterFunc(ctx, cancel)
-	var content io.Reader
-	if body != nil {
-		content = bytes.NewReader(body.Append(nil))
-	}
 	var res *http.Response
-	req, err := http.NewRequestWithContext(own, method, u.String(), content)
+	req, err := http.NewRequestWithContext(own, method, u.String(), reader(body))
 	if err == nil {
 		for _, f := range fields {
 			req.Header.Add(f.name, f.value)
 		}
-		res, err = standard.RoundTrip(req)
+		res, err = e.via.RoundTrip(req)
 	}
 	if err != nil {
 		detach()

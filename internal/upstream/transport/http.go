@@ -30,7 +30,7 @@ type session struct{ id, version string }
 
 // NewHTTP prepares the transport. It does not connect.
 func NewHTTP(url string, headers map[string]string, o Options) (*HTTP, error) {
-	e, err := newEndpoint(url, headers)
+	e, err := newEndpoint(url, headers, o)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ func (h *HTTP) Send(ctx context.Context, m *mcp.Message) error {
 // RoundTrip implements Transport.
 func (h *HTTP) RoundTrip(ctx context.Context, req Request) (*mcp.Message, error) {
 	res, err := h.post(ctx, req)
-	if status, ok := errors.AsType[*StatusError](err); ok && status.Code != http.StatusUnauthorized && status.Code != http.StatusForbidden {
+	if status, ok := errors.AsType[*StatusError](err); ok && !status.Overloaded() && status.Code != http.StatusUnauthorized && status.Code != http.StatusForbidden {
 		if m, invalid := mcp.ParseServer(status.Body, h.Limits.Depth); invalid == nil && m.Error != nil && bytes.Equal(m.ID, req.ID) {
 			return m, nil
 		}

@@ -18,7 +18,7 @@ type SSE struct {
 
 // DialSSE opens the stream.
 func DialSSE(ctx context.Context, url string, headers map[string]string, o Options) (*SSE, error) {
-	e, err := newEndpoint(url, headers)
+	e, err := newEndpoint(url, headers, o)
 	if err != nil {
 		return nil, err
 	}

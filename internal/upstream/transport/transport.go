@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"gatehouse/internal/config"
@@ -44,6 +45,9 @@ type Options struct {
 	Log    func(line string)        // the server's stderr, and its misbehavior
 	Mask   func(text string) string // for what the server says in an error that will be logged
 	Lost   func(error)              // the server ended the connection for good
+
+	Via         http.RoundTripper                 // if set, makes every request
+	Credentials func(context.Context) Credentials // if set, signs every request
 }
 
 // ErrNotSent is in any error after which the server cannot have acted on the request.
@@ -86,9 +90,18 @@ func (e *StatusError) Error() string {
 	return fmt.Sprintf("HTTP %d %s: %.200s", e.Code, http.StatusText(e.Code), e.said)
 }
 
-// Is takes a redirect or a client error as proof that nothing was done.
+// turnedAway are the statuses that prove that nothing was done. A 303 follows
+// an act, and a proxy may send 408 or 409 after it has forwarded a request.
+var turnedAway = []int{301, 307, 308, 400, 401, 402, 403, 404, 405, 406, 407, 410, 411, 413, 414, 415, 421, 422, 429, 431}
+
+// Is matches ErrNotSent for those statuses.
 func (e *StatusError) Is(target error) bool {
-	return target == ErrNotSent && e.Code >= 300 && e.Code < 500
+	return target == ErrNotSent && slices.Contains(turnedAway, e.Code)
+}
+
+// Overloaded reports whether the status is about the server's state, whatever its body says.
+func (e *StatusError) Overloaded() bool {
+	return e.Code == http.StatusTooManyRequests || e.Code >= http.StatusBadGateway && e.Code <= http.StatusGatewayTimeout
 }
 
 // Misdirected reports whether err says that the URL does not speak this form
