@@ -49,6 +49,8 @@ type account struct {
 	renewal   *renewal
 	faulted   bool        // the last renewal failed
 	refusals  []time.Time // of the latest tokens
+	doubted   *grant      // the last that a refusal asked a person to replace
+	doubtedAt time.Time
 	challenge challenge
 	wanted    []string      // scopes that refusals asked for
 	abandoned int           // flows begun since one last came back

@@ -139,6 +139,8 @@ func TestPersonalKeys(t *testing.T) {
 	r.is("header", name+": "+value, "X-Key: Token key-of-ana")
 	r.is("a 403", r.source("ana").Rejected(ctx, value, http.StatusForbidden, nil), ErrNotAboutAuth)
 	r.is("a 401", r.source("ana").Rejected(ctx, value, http.StatusUnauthorized, nil).Error(), "the server refused the API key")
+	r.is("connected after a 401", r.source("ana").Connected(ctx), false)
+	r.pass(doubtLife)
 	r.is("still kept", r.source("ana").Connected(ctx), true)
 
 	r.vault.full.Store(true)

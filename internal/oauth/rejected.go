@@ -48,13 +48,13 @@ func (s *Source) Rejected(ctx context.Context, sent string, status int, header h
 		return nil
 	case s.up.takesKey():
 		// The key is kept: its owner may have no copy, and the refusal may pass.
-		return &ConnectError{"the server refused the API key"}
+		return s.doubt(h, "the server refused the API key")
 	case narrow:
 		return s.stepUp(ctx, h, c.scopes)
 	case s.refusesAll() && s.up.unattended():
 		return ErrNotAboutAuth
 	case s.refusesAll():
-		return &ConnectError{"the server refuses even new tokens"}
+		return s.doubt(h, "the server refuses even new tokens")
 	}
 	if err := s.renew(h, true).wait(ctx); err != nil {
 		return err
@@ -63,6 +63,17 @@ func (s *Source) Rejected(ctx context.Context, sent string, status int, header h
 		return &ConnectError{"the connection has expired or was revoked"}
 	}
 	return nil
+}
+
+// doubtLife is how long a refusal makes a credential that is kept count as not connected.
+const doubtLife = 5 * time.Minute
+
+// doubt asks for a person without signing anyone out.
+func (a *account) doubt(h *held, reason string) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.doubted, a.doubtedAt = h.grant, a.broker.office.now()
+	return &ConnectError{reason}
 }
 
 // refusesAll reports whether the refusal at hand makes maxRefusals.

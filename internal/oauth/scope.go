@@ -72,5 +72,5 @@ func (s *Source) stepUp(ctx context.Context, h *held, needed []string) error {
 		return ErrNotAboutAuth
 	}
 	s.want(needed)
-	return &ConnectError{"the server needs more permissions than were granted"}
+	return s.doubt(h, "the server needs more permissions than were granted")
 }

@@ -50,13 +50,20 @@ func (s *Source) Header(ctx context.Context) (name, value string, err error) {
 	return cmp.Or(s.up.SignIn.KeyHeader, "Authorization"), h.value, nil
 }
 
-// Connected reports whether a request could be made without a person's help, as far as is known.
+// Connected reports whether a request could be made without a person's help, as
+// far as is known. It is false for some minutes after Rejected asked for one.
 func (s *Source) Connected(ctx context.Context) bool {
 	if s.up.unattended() {
 		return true
 	}
 	h, err := s.load(ctx)
-	return err == nil && s.usable(h) && (h.Refresh != "" || !h.expired(s.broker.office.now()))
+	now := s.broker.office.now()
+	if err != nil || !s.usable(h) || h.Refresh == "" && h.expired(now) {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.doubted != h.grant || now.Sub(s.doubtedAt) >= doubtLife
 }
 
 // Await waits for the next successful connection.
