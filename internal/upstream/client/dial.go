@@ -137,15 +137,30 @@ func (c *Conn) greet(ctx context.Context, m *mcp.Message) (mcp.Object, error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", m.Method, cmp.Or(context.Cause(ctx), err))
+	case res.Error != nil && res.Error.Code == mcp.CodeUnsupportedVersion && listsModern(mcp.AsObject(res.Error.Data).Array("supported")):
+		return nil, fmt.Errorf("%s: %w", m.Method, errWantsModern)
 	case res.Error != nil:
 		return nil, fmt.Errorf("%s: the server answered: %s", m.Method, c.opts.Mask(res.Error.Error()))
 	}
 	return res.Result, nil
 }
 
+// errWantsModern is a refusal of the version that names the modern one as supported, which calls for one more try.
+var errWantsModern = errors.New("the server refused the protocol version, and asks for " + mcp.Modern)
+
+func listsModern(versions []mcp.Raw) bool {
+	return slices.ContainsFunc(versions, func(v mcp.Raw) bool { return mcp.Unquote(v) == mcp.Modern })
+}
+
 func (c *Conn) discover(ctx context.Context) greeting {
-	res, err := c.greet(ctx, &mcp.Message{Method: mcp.Discover, Meta: withEnvelope(nil, c.ownCapabilities().JSON())})
-	if err == nil && !slices.ContainsFunc(res.Array("supportedVersions"), func(v mcp.Raw) bool { return mcp.Unquote(v) == mcp.Modern }) {
+	ask := func() (mcp.Object, error) {
+		return c.greet(ctx, &mcp.Message{Method: mcp.Discover, Meta: withEnvelope(nil, c.ownCapabilities().JSON())})
+	}
+	res, err := ask()
+	if errors.Is(err, errWantsModern) {
+		res, err = ask()
+	}
+	if err == nil && !listsModern(res.Array("supportedVersions")) {
 		err = errors.New("the server does not support " + mcp.Modern)
 	}
 	return greeting{Info{mcp.Modern, res.Get("capabilities"), res.Object("_meta").Get(mcp.MetaServerInfo), res.Text("instructions")}, err}
