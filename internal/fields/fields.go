@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/theory/jsonpath"
 	"github.com/theory/jsonpath/spec"
 
 	"gatehouse/internal/mcp"
@@ -26,7 +25,7 @@ type List struct {
 func Parse(paths []string) (*List, error) {
 	l := &List{text: paths}
 	for _, text := range paths {
-		p, err := jsonpath.Parse(text)
+		p, err := ParsePath(text)
 		if err != nil {
 			return nil, fmt.Errorf("%q is not a JSONPath, such as \"$.items[*].name\": %s", text, strings.TrimPrefix(err.Error(), "jsonpath: "))
 		}

@@ -140,7 +140,7 @@ func (rd *reading) matches(found *selection, source span) (*page, error) {
 	}
 	switch {
 	case p.data == nil: // some model APIs refuse an empty text block
-		p.data = []byte("No matches.")
+		p.data = []byte("No matches. A match of over 1 KiB can be missed, so if yours may be that long, search for its start.")
 	case rd.part == absent && source != rd.record.Text:
 		p.remarks = append(p.remarks, fmt.Sprintf("Each line starts with a byte offset. To read on from there, give it with part %d and no pattern.", rd.record.Blocks))
 	default:

@@ -8,12 +8,13 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/theory/jsonpath"
 	"github.com/theory/jsonpath/spec"
+
+	"gatehouse/internal/fields"
 )
 
 func compilePath(text string) (finder, error) {
-	parsed, err := jsonpath.Parse(text)
+	parsed, err := fields.ParsePath(text)
 	if err != nil {
 		return nil, advise("The path is not a JSONPath (%.200s). Write it like $.rows[0:10], $.rows[*].name or $.rows[?@.id==7].",
 			strings.TrimPrefix(err.Error(), "jsonpath: "))

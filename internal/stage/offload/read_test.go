@@ -92,6 +92,10 @@ func TestPaths(t *testing.T) {
 	if got := r.all(r.put("Found these:", table(1000)), `"path":"$.total"`); got != "1000" {
 		t.Errorf("JSON beside a heading gives %s", got)
 	}
+	ids := r.put(`{"ids":[9007199254740992,9007199254740993],"pad":"` + large + `"}`)
+	if got := r.all(ids, `"path":"$.ids[?@==9007199254740993]"`); got != "[9007199254740993]" {
+		t.Errorf("an id above 2^53 gives %s", got)
+	}
 	lines := r.put(`{"n":1}`+"\n"+`{"n":2}`, `{"n":3,"pad":"`+large+`"}`)
 	if got := r.all(lines, `"path":"$[?@.n>$[0].n].n"`); got != "[2,3]" {
 		t.Errorf("lines and blocks of JSON give %s", got)
@@ -139,7 +143,7 @@ func TestPatterns(t *testing.T) {
 			t.Errorf("%s does not find each line once", pattern)
 		}
 	}
-	if got := r.all(handle, `"pattern":"z*"`); got != "No matches." {
+	if got := r.all(handle, `"pattern":"z*"`); !strings.HasPrefix(got, "No matches.") || !strings.Contains(got, "1 KiB") {
 		t.Errorf("empty matches give %.80q", got)
 	}
 	if meta := metaOf(r.read(r.put(large), `"pattern":"x"`).Body); !meta.Bool("incomplete") || meta.Int("total") != mostMatches {
