@@ -36,6 +36,9 @@ type client struct {
 	request        []byte       // the whole HTTP request, stamped afresh for each call
 	id             []byte       // places in it
 	text           []byte
+	key            []byte
+	keys           []string // taken in turn
+	turn           int
 	next           int64
 	order, guarded bool
 }
@@ -75,6 +78,10 @@ func newClient(t target, l load, number int) (*client, error) {
 	}
 	c.request = c.frame(`{"jsonrpc":"2.0","id":` + stamp + `,"method":"tools/call","params":{"name":"` + t.tool + `","arguments":{` + arguments + `"text":` + text + `}` + meta + `}}`)
 	c.id, c.text = valueOf(c.request, `"id":`), valueOf(c.request, `"text":`)
+	if c.keys = t.keys; c.keys != nil {
+		_, rest, _ := bytes.Cut(c.request, []byte("Bearer "))
+		c.key, c.turn = rest[:len(t.key)], number*len(t.keys)/l.conns
+	}
 	return c, nil
 }
 
@@ -138,6 +145,10 @@ func (c *client) call() error {
 	c.next++
 	strconv.AppendInt(c.id[:0], c.next, 10)
 	copy(c.text[1:], c.id)
+	if c.keys != nil {
+		copy(c.key, c.keys[c.turn%len(c.keys)])
+		c.turn++
+	}
 	if err := c.roundTrip(c.request); err != nil {
 		return err
 	}

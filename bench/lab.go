@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -25,6 +24,7 @@ import (
 // target is something to call.
 type target struct {
 	name, url, tool, key string
+	keys                 []string // if any, calls take these in turn; each is as long as key
 	pids                 []int
 	settle               func(context.Context) error
 }
@@ -217,13 +217,22 @@ func (l *lab) startGatehouse(ctx context.Context, o *options) error {
 	return l.serve(ctx, o, string(servers))
 }
 
+// build sets o.binary, unless it is set.
+func (l *lab) build(ctx context.Context, o *options) error {
+	if o.binary != "" {
+		return nil
+	}
+	o.binary = filepath.Join(l.dir, "gatehouse")
+	if out, err := exec.CommandContext(ctx, "go", "build", "-o", o.binary, "gatehouse/cmd/gatehouse").CombinedOutput(); err != nil {
+		return fmt.Errorf("build gatehouse: %w\n%s", err, out)
+	}
+	return nil
+}
+
 // serve starts Gatehouse with the server blocks.
 func (l *lab) serve(ctx context.Context, o *options, servers string) error {
-	binary := cmp.Or(o.binary, filepath.Join(l.dir, "gatehouse"))
-	if o.binary == "" {
-		if out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "gatehouse/cmd/gatehouse").CombinedOutput(); err != nil {
-			return fmt.Errorf("build gatehouse: %w\n%s", err, out)
-		}
+	if err := l.build(ctx, o); err != nil {
+		return err
 	}
 	key := rand.Text()
 	config := append(fmt.Appendf(nil, gatehouseConfig, key), servers...)
@@ -231,7 +240,7 @@ func (l *lab) serve(ctx context.Context, o *options, servers string) error {
 	if err := os.WriteFile(path, config, 0o600); err != nil {
 		return err
 	}
-	pid, out, err := l.start(binary, "serve", "--json", "--config", path)
+	pid, out, err := l.start(o.binary, "serve", "--json", "--config", path)
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,9 @@ type options struct {
 	asks      bool
 	policy    bool
 	sandbox   bool
+	tenants   bool
+	crowd     int
+	context   string
 	json      bool
 	echoAddr  string
 	binary    string
@@ -69,6 +72,9 @@ func parseFlags() *options {
 	flag.BoolVar(&o.asks, "elicitation", false, "declare that the client can be asked questions, as editors do")
 	flag.BoolVar(&o.policy, "policy", false, "get a JSON order of 1 KB, with and without a schema, a check, fields and redaction")
 	flag.BoolVar(&o.sandbox, "sandbox", false, "measure what the sandbox adds to a start, a call, run_code and a transfer")
+	flag.BoolVar(&o.tenants, "tenants", false, "compare one tenant with many, by key and by JWT, and apply a document under load")
+	flag.IntVar(&o.crowd, "tenant-count", 1000, "tenants of -tenants, with ten users each")
+	flag.StringVar(&o.context, "context", "", "measure search mode, on livemcp/tools.json and toole/queries.jsonl in this `folder`")
 	flag.BoolVar(&o.json, "json", false, "print JSON Lines")
 	flag.StringVar(&o.echoAddr, "echo", "127.0.0.1:0", "address of the echo server, which is started unless it runs there already")
 	flag.StringVar(&o.binary, "gatehouse", "", "binary to measure (default: build ./cmd/gatehouse)")
@@ -115,8 +121,13 @@ func run(ctx context.Context, o *options) error {
 	if !onLoopback(o.echoAddr) {
 		return errors.New("-echo must be a port on loopback")
 	}
-	if o.sandbox {
+	switch {
+	case o.sandbox:
 		return runSandbox(ctx, o)
+	case o.tenants:
+		return runTenants(ctx, o)
+	case o.context != "":
+		return runContext(ctx, o)
 	}
 	lab, err := startLab(ctx, o, (*lab).startEcho, (*lab).startNginx, (*lab).startGatehouse)
 	if err != nil {

@@ -15,8 +15,8 @@ import (
 
 // sample is one measurement.
 type sample struct {
-	perSecond, p50, p99, cpu float64 // times in microseconds
-	memory                   float64 // MB
+	perSecond, p50, p99, max, cpu float64 // times in microseconds
+	memory                        float64 // MB
 }
 
 func measure(ctx context.Context, t target, l load, duration time.Duration) (sample, error) {
@@ -43,7 +43,7 @@ func measure(ctx context.Context, t target, l load, duration time.Duration) (sam
 	slices.Sort(latencies)
 	n := float64(len(latencies))
 	quantile := func(q float64) float64 { return latencies[int(q*(n-1))].Seconds() * 1e6 }
-	return sample{n / elapsed.Seconds(), quantile(0.5), quantile(0.99), (cpu - cpuBefore).Seconds() * 1e6 / n, memory}, nil
+	return sample{n / elapsed.Seconds(), quantile(0.5), quantile(0.99), quantile(1), (cpu - cpuBefore).Seconds() * 1e6 / n, memory}, nil
 }
 
 // drive runs a closed loop on each client. It returns only when the target has

@@ -42,11 +42,12 @@ func median(values []float64) float64 {
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
-func (s *series) row() row {
+// row gives the medians, with calls a second also as a share of base's.
+func (s *series) row(base *series) row {
 	return row{
 		Era: s.load.era, Bytes: s.load.size, Conns: s.load.conns, Target: s.target.name,
 		PerSecond: s.median(func(_ int, x sample) float64 { return x.perSecond }),
-		Share:     s.median(func(round int, x sample) float64 { return x.perSecond / s.nginx.samples[round].perSecond }),
+		Share:     s.median(func(round int, x sample) float64 { return x.perSecond / base.samples[round].perSecond }),
 		P50:       s.median(func(_ int, x sample) float64 { return x.p50 }),
 		P99:       s.median(func(_ int, x sample) float64 { return x.p99 }),
 		CPU:       s.median(func(_ int, x sample) float64 { return x.cpu }),
@@ -57,7 +58,7 @@ func (s *series) row() row {
 func report(out io.Writer, all []*series, asJSON bool) error {
 	if asJSON {
 		for _, s := range all {
-			if err := json.NewEncoder(out).Encode(s.row()); err != nil {
+			if err := json.NewEncoder(out).Encode(s.row(s.nginx)); err != nil {
 				return err
 			}
 		}
@@ -66,7 +67,7 @@ func report(out io.Writer, all []*series, asJSON bool) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
 	_, _ = fmt.Fprintln(w, "era\tbytes\tconns\ttarget\tcalls/s\tof nginx\tp50 µs\tp99 µs\tCPU µs/call\tMB\t")
 	for _, s := range all {
-		r, cost := s.row(), "-\t-"
+		r, cost := s.row(s.nginx), "-\t-"
 		if len(s.target.pids) > 0 {
 			cost = fmt.Sprintf("%.1f\t%.0f", r.CPU, r.Memory)
 		}
