@@ -92,7 +92,8 @@ func (t *Table) acquire(ctx context.Context, n name, patience time.Duration) *ca
 	}
 	granted := make(chan struct{})
 	place, deadline := l.queue.PushBack(granted), time.Now().Add(patience)
-	for ctx.Err() == nil && time.Now().Before(deadline) && !l.orphaned.After(deadline) {
+	// A lease that ends at the very deadline is not waited for, since either timer may fire first.
+	for ctx.Err() == nil && time.Now().Before(deadline) && l.orphaned.Before(deadline) {
 		t.mu.Unlock()
 		select {
 		case <-granted:

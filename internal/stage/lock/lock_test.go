@@ -13,8 +13,10 @@ import (
 	"gatehouse/internal/mcp"
 )
 
-func lockedCall(t *testing.T) *call.Call {
-	cfg, err := config.Load(config.Source{Files: []config.File{{Text: "server \"s\" {\nurl = \"http://s\"\ntool \"t\" { lock = true }\n}"}}})
+func lockedCall(t *testing.T) *call.Call { return callLockedBy(t, "true") }
+
+func callLockedBy(t *testing.T, key string) *call.Call {
+	cfg, err := config.Load(config.Source{Files: []config.File{{Text: "server \"s\" {\nurl = \"http://s\"\ntool \"t\" { lock = " + key + " }\n}"}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,5 +65,22 @@ func TestOnlyAnUnknownOutcomeKeepsTheLockForItsLease(t *testing.T) {
 				t.Errorf("%+v: held for %s", res.Denial, time.Since(start))
 			}
 		})
+	}
+}
+
+func TestACallerCannotOptOutOfALock(t *testing.T) {
+	for key, want := range map[string]int{"args.id": 1, `user.name == "nobody"`: 0} {
+		c := callLockedBy(t, key)
+		c.Caller = &call.Caller{Facts: map[string]any{"name": "ana"}}
+		c.Params = mcp.Object{{Name: "arguments", Value: mcp.Raw(`{"id":false}`)}}
+		var table Table
+		held := -1
+		table.Stage(func(context.Context, *call.Call) *call.Result {
+			held = len(table.held)
+			return &call.Result{Body: mcp.Object{}}
+		})(t.Context(), c)
+		if held != want {
+			t.Errorf("lock = %s: %d locks were held", key, held)
+		}
 	}
 }
