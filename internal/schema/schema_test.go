@@ -115,3 +115,14 @@ func TestBreaksDependOnWhoWrites(t *testing.T) {
 		}
 	}
 }
+
+func TestADefaultMakesAPropertyOptionalButNotInARule(t *testing.T) {
+	const text = `{"required":["a","b"],"properties":{"a":{"default":null},"b":{"required":["c"],"properties":{"c":{"default":0}}}}}`
+	s := mustPublish(t, text)
+	if err := s.Check(mcp.Raw(`{"b":{}}`)); err != nil || s.Check(mcp.Raw(`{"a":1}`)) == nil {
+		t.Errorf("only b should be required: %v", err)
+	}
+	if rule, err := Rule(mcp.Raw(text)); err != nil || rule.Check(mcp.Raw(`{"b":{"c":1}}`)) == nil {
+		t.Errorf("a rule does not require a: %v", err)
+	}
+}
