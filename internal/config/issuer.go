@@ -34,6 +34,14 @@ func (i *Issuer) Reaches(tenant string) bool {
 	return slices.ContainsFunc(i.Tenants, func(p Pattern) bool { return string(p) == tenant || tenant != DefaultTenant && p.Match(tenant) })
 }
 
+// Accepts reports whether a token for the audience is meant for this gateway.
+// An audience that ends in /mcp stands for the endpoints under it too.
+func (i *Issuer) Accepts(audience string) bool {
+	return slices.ContainsFunc(i.Audiences, func(own string) bool {
+		return audience == own || strings.HasSuffix(own, "/mcp") && strings.HasPrefix(audience, own+"/")
+	})
+}
+
 // IsLoopback reports whether a URL's host is this machine.
 func IsLoopback(u *url.URL) bool {
 	ip, _ := netip.ParseAddr(u.Hostname())
@@ -47,7 +55,7 @@ func (c *Config) decodeIssuer(b *body) {
 	}
 	if b.oneOrMore("audience", &i.Audiences); i.Audiences == nil && c.PublicURL != "" {
 		i.Audiences = []string{c.PublicURL + "/mcp"}
-	} else if i.Audiences == nil || slices.Contains(i.Audiences, "") {
+	} else if len(i.Audiences) == 0 || slices.Contains(i.Audiences, "") {
 		b.fail(b.at, "Missing audience", "Set audience, or public_url at the top level, so that tokens meant for other services are refused.")
 	}
 	if b.get("scopes", &i.Scopes); strings.ContainsFunc(strings.Join(i.Scopes, ""), func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\\' }) {
@@ -59,7 +67,12 @@ func (c *Config) decodeIssuer(b *body) {
 	if b.get("tenant_claim", &i.TenantClaim); b.has("tenant_claim") && b.has("tenant") || b.get("tenants", &i.Tenants) && i.TenantClaim == "" {
 		b.fail(b.at, "Invalid oidc", "Give it either a tenant, or a tenant_claim and perhaps the tenants that this may name.")
 	}
-	b.get("user_claim", &i.UserClaim)
+	if b.has("tenant_claim") && i.TenantClaim == "" { // or all its users would be the default tenant's
+		b.invalid("tenant_claim", "It must name a claim.")
+	}
+	if b.get("user_claim", &i.UserClaim) && i.UserClaim == "" {
+		b.invalid("user_claim", "It must name a claim.")
+	}
 	b.get("prefix", &i.Prefix)
 	b.get("roles_claim", &i.RolesClaim)
 	b.get("role_map", &i.RoleMap)

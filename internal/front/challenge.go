@@ -31,15 +31,25 @@ func scopesOf(cfg *config.Config) (scopes []string) {
 	return slices.Compact(scopes)
 }
 
-// serveMetadata answers as RFC 9728 says. Every MCP endpoint is the one resource /mcp.
+// resourcePath names the resource at a path. Each MCP endpoint is one of its own, since
+// RFC 9728 has clients refuse metadata for any URL but the one they called.
+func resourcePath(path string) string {
+	if strings.HasPrefix(path, "/mcp/") {
+		return path
+	}
+	return "/mcp"
+}
+
+// serveMetadata answers as RFC 9728 says.
 func serveMetadata(w http.ResponseWriter, r *http.Request, cfg *config.Config) {
+	resource := baseURL(cfg, r) + resourcePath(strings.TrimPrefix(r.URL.EscapedPath(), metadataPath))
 	metadata := struct {
 		Resource string   `json:"resource"`
 		Issuers  []string `json:"authorization_servers"`
 		Scopes   []string `json:"scopes_supported,omitempty"`
 		Methods  []string `json:"bearer_methods_supported"`
 		Name     string   `json:"resource_name"`
-	}{Resource: baseURL(cfg, r) + "/mcp", Scopes: scopesOf(cfg), Methods: []string{"header"}, Name: "Gatehouse"}
+	}{Resource: resource, Scopes: scopesOf(cfg), Methods: []string{"header"}, Name: "Gatehouse"}
 	for _, i := range cfg.Issuers {
 		metadata.Issuers = append(metadata.Issuers, i.URL)
 	}
@@ -64,7 +74,7 @@ func challenge(w http.ResponseWriter, r *http.Request, cfg *config.Config, err e
 		parts = append(parts, `error="invalid_token"`)
 	}
 	if cfg.Issuers != nil {
-		parts = append(parts, fmt.Sprintf("resource_metadata=%q", baseURL(cfg, r)+metadataPath+"/mcp"))
+		parts = append(parts, fmt.Sprintf("resource_metadata=%q", baseURL(cfg, r)+metadataPath+resourcePath(r.URL.EscapedPath())))
 	}
 	if scopes := scopesOf(cfg); scopes != nil {
 		parts = append(parts, fmt.Sprintf("scope=%q", strings.Join(scopes, " ")))

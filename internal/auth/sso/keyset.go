@@ -21,10 +21,12 @@ import (
 )
 
 const (
-	// refetchPause keeps tokens with made-up key ids from making the gateway flood the issuer.
+	// refetchPause keeps tokens with made-up signatures from making the gateway flood the issuer.
 	refetchPause = time.Second
 	// keysGoodFor is how long a key that the issuer has withdrawn may still be trusted.
 	keysGoodFor = 10 * time.Minute
+	// staleWait is how long a token signed with an older key than that waits for a silent issuer.
+	staleWait = 2 * time.Second
 )
 
 // keySet is an issuer's public keys. It keeps them while the issuer is away.
@@ -41,44 +43,49 @@ type keySet struct {
 // ErrUnreachable means that a token could not be checked, which is not the caller's fault.
 var ErrUnreachable = errors.New("the issuer's keys cannot be fetched")
 
-// find returns the keys that may have made a signature. One that is not known may be new, so they are fetched again.
-func (s *keySet) find(ctx context.Context, id string) ([]jose.JSONWebKey, error) {
+var errSignature = errors.New("the token's signature is not its issuer's")
+
+// check returns nil if one of the issuer's keys signed. If none that is known did, a new one may have, so they are fetched again.
+func (s *keySet) check(ctx context.Context, signed func(jose.JSONWebKey) bool) error {
 	s.mu.Lock()
-	found := s.matching(id)
-	if found == nil || time.Since(s.fetched) > keysGoodFor {
-		s.refresh()
-	}
-	done := s.fetching
+	keys, fresh, failing := s.keys, time.Since(s.fetched) <= keysGoodFor, s.err != nil
 	s.mu.Unlock()
-	if found != nil {
-		return found, nil
+	known := slices.ContainsFunc(keys, signed)
+	if known && fresh {
+		if failing {
+			s.refresh()
+		}
+		return nil
+	}
+	var impatient <-chan time.Time
+	if known {
+		impatient = time.After(staleWait)
 	}
 	select {
-	case <-done:
+	case <-s.refresh():
+	case <-impatient:
+		return nil
 	case <-ctx.Done():
-		return nil, ErrUnreachable
+		return ErrUnreachable
 	}
 	s.mu.Lock()
+	keys, failing = s.keys, s.err != nil
+	s.mu.Unlock()
+	switch {
+	case slices.ContainsFunc(keys, signed):
+		return nil
+	case failing:
+		return ErrUnreachable
+	}
+	return errSignature
+}
+
+// refresh starts a fetch unless one is under way. The channel is closed when it ends.
+func (s *keySet) refresh() <-chan struct{} {
+	s.mu.Lock()
 	defer s.mu.Unlock()
-	if found = s.matching(id); found == nil && s.err != nil {
-		return nil, ErrUnreachable
-	}
-	return found, nil
-}
-
-func (s *keySet) matching(id string) (found []jose.JSONWebKey) {
-	for _, key := range s.keys {
-		if id == "" || key.KeyID == id {
-			found = append(found, key)
-		}
-	}
-	return found
-}
-
-// refresh starts a fetch unless one is under way. It needs s.mu.
-func (s *keySet) refresh() {
 	if s.fetching != nil {
-		return
+		return s.fetching
 	}
 	done, pause := make(chan struct{}), time.Until(s.fetched.Add(refetchPause))
 	s.fetching = done
@@ -95,6 +102,7 @@ func (s *keySet) refresh() {
 		}
 		s.err, s.fetched, s.fetching = err, time.Now(), nil
 	}()
+	return done
 }
 
 func fetchKeys(issuer string) (keys []jose.JSONWebKey, _ error) {
@@ -107,6 +115,9 @@ func fetchKeys(issuer string) (keys []jose.JSONWebKey, _ error) {
 	}
 	if metadata.Issuer != issuer {
 		return nil, fmt.Errorf("it calls itself %.200q; the config must spell it the same way", metadata.Issuer)
+	}
+	if strings.HasPrefix(issuer, "https:") && !strings.HasPrefix(metadata.Keys, "https:") {
+		return nil, fmt.Errorf("its jwks_uri %.200q is not https", metadata.Keys)
 	}
 	var set struct {
 		Keys []mcp.Raw `json:"keys"`
@@ -133,6 +144,9 @@ func checkSecure(u *url.URL) error {
 var client = &http.Client{Timeout: 10 * time.Second, CheckRedirect: func(req *http.Request, via []*http.Request) error {
 	if len(via) > 3 {
 		return errors.New("too many redirects")
+	}
+	if via[0].URL.Scheme == "https" && req.URL.Scheme != "https" {
+		return errors.New("redirected away from https")
 	}
 	return checkSecure(req.URL)
 }}

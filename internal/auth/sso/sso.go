@@ -10,6 +10,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -38,7 +39,7 @@ type Verifier struct {
 }
 
 const (
-	maxVerified = 200_000
+	maxVerified = 100_000
 	maxToken    = 32 << 10
 	clockSkew   = time.Minute // for a token that is not valid yet; none for one that has expired
 )
@@ -86,9 +87,9 @@ func (v *Verifier) Verify(ctx context.Context, text string, hash [sha256.Size]by
 		}
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		if len(verified) >= maxVerified || len(verified)%4096 == 4095 {
+		if len(verified)%4096 == 4095 {
 			maps.DeleteFunc(verified, func(_ [sha256.Size]byte, t *Token) bool {
-				return len(verified) > maxVerified/2 || time.Now().After(t.Expires)
+				return len(verified) > maxVerified || time.Now().After(t.Expires)
 			})
 		}
 		verified[hash] = t // after a Configure meanwhile, this map is no longer the one in use
@@ -100,7 +101,10 @@ func (v *Verifier) Verify(ctx context.Context, text string, hash [sha256.Size]by
 }
 
 func verify(ctx context.Context, text string, issuers []*config.Issuer, keys map[string]*keySet) (*Token, error) {
-	signed, err := jose.ParseSignedCompact(text[:min(len(text), maxToken)], algorithms)
+	if len(text) > maxToken {
+		return nil, errors.New("the token is too long")
+	}
+	signed, err := jose.ParseSignedCompact(text, algorithms)
 	if err != nil {
 		return nil, errors.New("the token is not a JWT that is signed with a public key")
 	}
@@ -116,29 +120,28 @@ func verify(ctx context.Context, text string, issuers []*config.Issuer, keys map
 	if err := checkClaims(claims, issuers[i]); err != nil { // first, so that no key is fetched for a token that could not pass
 		return nil, err
 	}
-	candidates, err := keys[issuers[i].URL].find(ctx, header.KeyID)
-	if err != nil {
-		return nil, err
-	}
-	if !slices.ContainsFunc(candidates, func(key jose.JSONWebKey) bool {
+	if err := keys[issuers[i].URL].check(ctx, func(key jose.JSONWebKey) bool {
+		if header.KeyID != "" && key.KeyID != header.KeyID || key.Algorithm != "" && key.Algorithm != header.Algorithm {
+			return false
+		}
 		_, err := signed.Verify(key)
-		return err == nil && (key.Algorithm == "" || key.Algorithm == header.Algorithm)
-	}) {
-		return nil, errors.New("the token's signature is not its issuer's")
+		return err == nil
+	}); err != nil {
+		return nil, err
 	}
 	return interpret(claims, issuers[i])
 }
 
 func checkClaims(claims mcp.Object, issuer *config.Issuer) error {
-	now := time.Now().Unix()
+	now := time.Now()
 	switch {
 	case claims.Get("exp").Kind() != '0':
 		return errors.New("the token has no expiry")
-	case claims.Int("exp") <= now:
+	case !now.Before(date(claims.Get("exp"))):
 		return ErrExpired
-	case claims.Int("nbf") > now+int64(clockSkew.Seconds()):
+	case claims.Has("nbf") && (claims.Get("nbf").Kind() != '0' || date(claims.Get("nbf")).After(now.Add(clockSkew))):
 		return errors.New("the token is not valid yet")
-	case !slices.ContainsFunc(texts(claims.Get("aud")), func(audience string) bool { return slices.Contains(issuer.Audiences, audience) }):
+	case !slices.ContainsFunc(texts(claims.Get("aud")), issuer.Accepts):
 		return errors.New("the token's audience is not this gateway")
 	case claims.Has("cnf"):
 		return errors.New("the token is bound to a key, whose proof the gateway does not check")
@@ -151,14 +154,14 @@ func interpret(claims mcp.Object, issuer *config.Issuer) (*Token, error) {
 	if slices.ContainsFunc(issuer.Scopes, func(scope string) bool { return !slices.Contains(scopes, scope) }) {
 		return nil, ErrScope
 	}
-	t := &Token{Tenant: issuer.Tenant, User: mcp.Unquote(claim(claims, issuer.UserClaim)), Expires: time.Unix(min(claims.Int("exp"), 1<<40), 0)}
+	t := &Token{Tenant: issuer.Tenant, User: mcp.Unquote(claim(claims, issuer.UserClaim)), Expires: date(claims.Get("exp"))}
 	if issuer.TenantClaim != "" {
 		t.Tenant = mcp.Unquote(claim(claims, issuer.TenantClaim))
 	}
 	switch {
 	case t.User == "" || !config.WellFormedUser(issuer.Prefix+t.User):
 		return nil, fmt.Errorf("%w: its claim %s is not a name", ErrNoPlace, issuer.UserClaim)
-	case issuer.UserClaim == "email" && claims.Has("email_verified") && !claims.Bool("email_verified"):
+	case issuer.UserClaim == "email" && claims.Has("email_verified") && !claims.Bool("email_verified") && claims.Text("email_verified") != "true":
 		return nil, fmt.Errorf("%w: its email is not verified", ErrNoPlace)
 	case !issuer.Reaches(t.Tenant):
 		return nil, fmt.Errorf("%w: its claim %s names no tenant that its issuer may", ErrNoPlace, issuer.TenantClaim)
@@ -185,6 +188,12 @@ func claim(claims mcp.Object, path string) mcp.Raw {
 		return v
 	}
 	return claim(claims.Object(outer), rest)
+}
+
+// date reads seconds since 1970. A number too large for an integer must not wrap into the past.
+func date(v mcp.Raw) time.Time {
+	seconds, _ := strconv.ParseFloat(string(v), 64)
+	return time.Unix(int64(min(max(seconds, 0), 1<<40)), 0)
 }
 
 // texts reads a string or an array of them.
