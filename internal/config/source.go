@@ -100,11 +100,21 @@ func ReadText(path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFile+1))
+	var raw strings.Builder // a gateway reads its config several times a second, so this makes one copy
+	if info, err := f.Stat(); err == nil {
+		raw.Grow(int(min(info.Size(), maxFile)))
+	}
+	if _, err := io.Copy(&raw, io.LimitReader(f, maxFile+1)); err != nil {
+		return "", err
+	}
+	text := raw.String()
 	if len(text) > maxFile {
 		return "", fmt.Errorf("%s is larger than %d MiB", path, maxFile>>20)
 	}
-	return Normalize(string(text)), err
+	if strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
+		text, _, err = transform.String(unicode.BOMOverride(transform.Nop), text)
+	}
+	return Normalize(text), err
 }
 
 func defaultDataDir() (string, error) {
