@@ -29,7 +29,11 @@ func (p *Pool) Provide(tools ...Builtin) {
 		listing.Entries[mcp.Tools] = append(listing.Entries[mcp.Tools], definition)
 		b.handlers[mcp.AsObject(definition).Text("name")] = t.Handler
 	}
-	b.catalog = catalog.Build("", &listing)
+	if p.lender != nil && p.lender.builtin.catalog != nil && p.lender.builtin.catalog.Digest == catalog.Digest(&listing) {
+		b.catalog = p.lender.builtin.catalog // one copy for all tenants
+	} else {
+		b.catalog = catalog.Build("", &listing)
+	}
 	p.builtin = b
 }
 

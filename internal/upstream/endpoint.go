@@ -79,8 +79,9 @@ func (p *Pool) newEndpoint(sv *service, v *version, key string, c config.Connect
 		return s
 	}
 	// What is lent has been listed for the operator already.
-	if lent := p.lender.lent(sv, key, fingerprint); lent != nil {
-		s.base, s.current = lent, true
+	if lent, stateless := p.lender.lent(sv, key, fingerprint); lent != nil {
+		s.stateless.Store(stateless) // or the first caller would get a connection of their own
+		s.base, s.current = lent.Borrowed(), true
 		s.settle()
 		return s
 	}
@@ -101,20 +102,21 @@ func (p *Pool) newEndpoint(sv *service, v *version, key string, c config.Connect
 	return s
 }
 
-// lent returns what the operator's endpoint with these settings lists, or nil. The pool may be nil.
-func (p *Pool) lent(sv *service, key, fingerprint string) *catalog.Catalog {
+// lent returns what the operator's endpoint with these settings lists, or nil,
+// and whether it is stateless. The pool may be nil.
+func (p *Pool) lent(sv *service, key, fingerprint string) (_ *catalog.Catalog, stateless bool) {
 	if !sv.Lent || p.current.Load().byName[sv.Name] == nil {
-		return nil
+		return nil, false
 	}
 	for s := range p.current.Load().byName[sv.Name].endpoints {
 		s.mu.Lock()
 		base, same := s.base, s.current && s.key == key && s.fingerprint == fingerprint
 		s.mu.Unlock()
 		if same {
-			return base
+			return base, s.stateless.Load()
 		}
 	}
-	return nil
+	return nil, false
 }
 
 // owner is whose state a connection holds. The zero owner is the gateway's own

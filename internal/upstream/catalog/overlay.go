@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"bytes"
+	"slices"
 
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/redact"
@@ -43,8 +44,20 @@ func (c *Catalog) Under(o *Overlay) *Catalog {
 			}
 		}
 	}
+	if out.Instructions == c.Instructions && slices.EqualFunc(out.Entries[:], c.Entries[:], slices.Equal) {
+		out = c // as it mostly is, and then the tenants that borrow a server share its tables
+	}
 	c.view.Store(&view{o, out})
 	return out
+}
+
+// Borrowed returns the same catalog for use under another overlay. Two that
+// took turns on one catalog would have it worked out again at each turn.
+func (c *Catalog) Borrowed() *Catalog {
+	return &Catalog{
+		Info: c.Info, Entries: c.Entries, Problems: c.Problems, Departs: c.Departs, Digest: c.Digest,
+		server: c.server, byName: c.byName, byPublic: c.byPublic, apps: c.apps,
+	}
 }
 
 // apply returns nil for an entry that is withheld.
