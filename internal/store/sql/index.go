@@ -3,6 +3,7 @@ package sql
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -45,6 +46,9 @@ const rowsPerInsert = 32
 // Add stores entries, each replacing any with the same id, together with the
 // place that the indexing has reached.
 func (x *AuditIndex) Add(ctx context.Context, entries []Entry, reached int64) error {
+	if err := x.makeRoom(ctx, entries); err != nil {
+		return err
+	}
 	tx, err := x.db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
@@ -71,6 +75,23 @@ func (x *AuditIndex) Add(ctx context.Context, entries []Entry, reached int64) er
 		return err
 	}
 	return tx.Commit()
+}
+
+// makeRoom fits SQLite's cache and log to a batch, which changes a page for each
+// user in it. With thousands of users, the defaults would have every such page
+// read, written and checkpointed again for each batch.
+func (x *AuditIndex) makeRoom(ctx context.Context, entries []Entry) error {
+	const defaultPages, maxPages = 500, 8192
+	users := map[[2]string]bool{}
+	for _, e := range entries {
+		users[[2]string{e.Tenant, e.User}] = true
+	}
+	pages := min(2*len(users), maxPages)
+	if pages <= defaultPages {
+		return nil
+	}
+	_, err := x.db.ExecContext(ctx, fmt.Sprintf(`PRAGMA cache_size = %d; PRAGMA wal_autocheckpoint = %d`, pages, 2*pages))
+	return err
 }
 
 // Search selects entries. Zero fields select everything.
