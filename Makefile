@@ -21,7 +21,7 @@ lint: tools
 	for os in linux darwin; do for arch in amd64 arm64; do \
 		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -o /dev/null ./cmd/gatehouse || exit 1; done; done
 	cd $(PEERS) && export $(RUN) && biome ci . && tsc && ruff check --no-cache . && ruff format --no-cache --check . \
-		&& mypy --strict --cache-dir $(TOOLS)/mypy client.py
+		&& mypy --strict --cache-dir $(TOOLS)/mypy client.py sso_client.py
 	cd internal/code/prelude && export $(RUN) && biome ci . && tsc && ruff check --no-cache . && ruff format --no-cache --check . \
 		&& mypy --strict --cache-dir $(TOOLS)/mypy prelude.py
 

@@ -126,6 +126,7 @@ func TestEveryAPIRouteNeedsAKeyAndMostAnAdmin(t *testing.T) {
 	forAnyUser := map[string]bool{
 		"get /api/status": true, "get /api/tools": true, "get /api/tools/lint": true, "post /api/tools/{tool}/call": true,
 		"get /api/approvals": true, "post /api/approvals/{id}/approve": true, "post /api/approvals/{id}/reject": true,
+		"post /api/keys/mint": true, "get /api/connections": true, "post /api/connections/{server}": true, "delete /api/connections/{server}": true,
 	}
 	routes := 0
 	for path, operations := range gjson.Get(spec, "paths").Map() {

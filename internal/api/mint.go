@@ -46,8 +46,9 @@ func (g *Gateway) mintKey(ctx context.Context, in *struct{ Body Mint }) (*reply[
 	if user == nil {
 		return nil, noSuchUser(want.User)
 	}
-	ttl, err := defaultMinted, error(nil)
+	ttl := defaultMinted
 	if want.TTL != "" {
+		var err error
 		if ttl, err = expr.ParseDuration(want.TTL); err != nil || ttl <= 0 || ttl > longestMinted {
 			return nil, huma.Error422UnprocessableEntity(`ttl must be a duration of up to a day, such as "15m"`)
 		}

@@ -55,6 +55,9 @@ func (g *Gateway) status(ctx context.Context, _ *struct{}) (*reply[Overview], er
 	}
 	if cfg := g.Operator.Config(); caller.IsOperator() {
 		o.Config, o.Warnings = cfg.Path, slices.Concat(cfg.Warnings, o.Warnings)
+		for _, name := range g.Operator.Broken() {
+			o.Warnings = append(o.Warnings, "The document of the tenant "+name+" does not load under this config, so its calls are refused. The log says why.")
+		}
 		o.ConfigError, o.AuditError = errorText(g.Operator.ConfigError()), errorText(g.Audit.Err())
 	}
 	return ok(o), nil

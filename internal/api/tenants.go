@@ -18,6 +18,7 @@ type Operator interface {
 	Refresh(context.Context) // applies a config that was saved a moment ago
 	Gateway(tenant string) (*Gateway, error)
 	Started() time.Time
+	Broken() []string // the open tenants whose documents do not load
 }
 
 // Tenant is a tenant as the operator wrote it.

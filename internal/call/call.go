@@ -94,6 +94,7 @@ type Target struct {
 	Input       func() *schema.Schema // a tool's inputSchema
 	State       string                // differs wherever the same call to the same server may get another answer: by version, window or folder
 	Connects    bool                  // it stands in for the tools of a server that its caller has not signed in to
+	Lent        bool                  // its server is the operator's, and the caller is in another tenant
 	Changed     bool                  // its definition is not the pinned one
 	Mirrors     []mcp.Mirror
 	TaskSupport string // a legacy tool's execution.taskSupport

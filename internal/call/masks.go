@@ -3,6 +3,7 @@ package call
 import (
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -35,7 +36,8 @@ const maxPassing = 20_000
 func (m *Masks) Hold(tokens ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.update(tokens, true)
+	// Anyone could hand in a word as their key, and so spoil everyone's results.
+	m.update(slices.DeleteFunc(slices.Clone(tokens), func(token string) bool { return len(token) < 20 && !strings.ContainsAny(token, "0123456789") }), true)
 }
 
 func (m *Masks) update(values []string, passing bool) {

@@ -26,14 +26,17 @@ var (
 	assignments = regexp.MustCompile(`([A-Za-z_][A-Za-z0-9_-]*)(?:=|"\s*:\s*"|: )((?:(?i:bearer|basic) )?[^\s&;"']+)`)
 )
 
-func isCredential(name, value string) bool {
+func (h *held) isCredential(name, value string) bool {
 	name = "_" + strings.ToLower(wordBreak.ReplaceAllString(name, "${1}_$2")) + "_"
 	random := len(value) >= 16 && strings.ContainsFunc(value, unicode.IsDigit) && strings.ContainsFunc(value, unicode.IsLetter)
-	return !aboutWord.MatchString(name) && !isPlace(value) && (secretWord.MatchString(name) || random && doubtfulWord.MatchString(name))
+	return !aboutWord.MatchString(name) && !h.isPlace(value) && (secretWord.MatchString(name) || random && doubtfulWord.MatchString(name))
 }
 
 // held collects the values that must reach no client and no log.
-type held []string
+type held struct {
+	values []string
+	blind  bool // to files, whose existence a document must not learn of
+}
 
 // add takes a value that is known to be a credential. One that could be an
 // ordinary word is masked only where the text around it shows what it is,
@@ -47,13 +50,13 @@ func (h *held) add(before, value, after string) {
 		value = before + value + after
 	}
 	if len(value) >= 6 {
-		*h = append(*h, value)
+		h.values = append(h.values, value)
 	}
 }
 
 // named takes a setting, whose name says whether it is a credential.
 func (h *held) named(name, joint, value string) {
-	if isCredential(name, value) {
+	if h.isCredential(name, value) {
 		scheme := authScheme.FindString(value)
 		if scheme != "" {
 			name, joint = "", scheme
@@ -68,9 +71,12 @@ func (h *held) named(name, joint, value string) {
 }
 
 // isPlace reports whether a value says where a credential is, and is not one.
-func isPlace(value string) bool {
-	_, err := os.Stat(value)
-	return strings.HasPrefix(value, "/") && err == nil || strings.HasPrefix(value, "http://") || strings.HasPrefix(value, "https://")
+func (h *held) isPlace(value string) bool {
+	if strings.HasPrefix(value, "/") && !h.blind {
+		_, err := os.Stat(value)
+		return err == nil
+	}
+	return strings.HasPrefix(value, "http://") || strings.HasPrefix(value, "https://")
 }
 
 // within takes what a URL, a connection string or a flag holds.
@@ -90,7 +96,7 @@ func (h *held) within(text string) {
 // secret takes a value that the operator has said is one.
 func (h *held) secret(value string) {
 	if h.within(value); len(value) >= 6 {
-		*h = append(*h, value)
+		h.values = append(h.values, value)
 	}
 }
 
@@ -125,8 +131,8 @@ func (c *Config) credentials() []string {
 	}
 	h.add("", c.Approvals.Secret, "")
 	for _, s := range c.Servers {
-		h = append(h, s.held...)
+		h.values = append(h.values, s.held...)
 	}
-	slices.Sort(h)
-	return slices.Compact(h)
+	slices.Sort(h.values)
+	return slices.Compact(h.values)
 }

@@ -21,6 +21,8 @@ const (
 	maxOwnServers     = 100
 	maxOwnEndpoints   = 8
 	maxOwnPatterns    = 16
+	maxOwnLimits      = 50
+	maxItems          = 1000 // of one list or object, which HCL converts in quadratic time
 	maxPatternProgram = 300
 	leastHeartbeat    = 5 * time.Second
 )
@@ -42,15 +44,15 @@ func (c *Config) With(document string, secrets map[string]string) (*Config, erro
 	if err != nil {
 		return nil, err
 	}
-	top.untrusted, top.secrets = true, secrets
+	top.untrusted, top.held.blind, top.secrets = true, true, secrets
 	delete(top.context.Functions, "env")
 	next := *c
 	next.Servers, next.Users, next.Guards, next.Quotas = slices.Clone(c.Servers), slices.Clone(c.Users), slices.Clone(c.Guards), slices.Clone(c.Quotas)
 	next.Patterns, next.Credentials, next.Roles, next.users = slices.Clone(c.Patterns), slices.Clone(c.Credentials), maps.Clone(c.Roles), maps.Clone(c.users)
 	next.Tests, next.Warnings = slices.Clone(c.Tests), nil
 	next.decodeContent(top)
-	if len(next.Servers)-len(c.Servers) > maxOwnServers || len(next.Patterns)-len(c.Patterns) > maxOwnPatterns {
-		top.fail(top.Range(), "Too many blocks", "A document may have %d servers and %d patterns.", maxOwnServers, maxOwnPatterns)
+	if len(next.Servers)-len(c.Servers) > maxOwnServers || len(next.Patterns)-len(c.Patterns) > maxOwnPatterns || len(next.Quotas)-len(c.Quotas) > maxOwnLimits {
+		top.fail(top.Range(), "Too many blocks", "A document may have %d servers, %d patterns and %d limits.", maxOwnServers, maxOwnPatterns, maxOwnLimits)
 	}
 	return &next, next.conclude(top, src)
 }
@@ -105,14 +107,18 @@ func (b *body) isPlain(syntax hclsyntax.Expression) (plain bool) {
 	}
 	plain = true
 	_ = hclsyntax.VisitAll(syntax, func(n hclsyntax.Node) hcl.Diagnostics {
-		switch n.(type) {
+		switch n := n.(type) {
 		case *hclsyntax.ForExpr, *hclsyntax.SplatExpr, *hclsyntax.BinaryOpExpr:
 			plain = false
+		case *hclsyntax.TupleConsExpr:
+			plain = plain && len(n.Exprs) <= maxItems
+		case *hclsyntax.ObjectConsExpr:
+			plain = plain && len(n.Items) <= maxItems
 		}
 		return nil
 	})
 	if !plain {
-		b.fail(syntax.Range(), "Too complex", "In a document, only conditions may have loops and operators. Write the value out.")
+		b.fail(syntax.Range(), "Too complex", "In a document, only conditions may have loops and operators, and a list or object has at most %d items.", maxItems)
 	}
 	return plain
 }

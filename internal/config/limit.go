@@ -16,6 +16,8 @@ type Limit struct {
 	Per   []string
 	Roles []string // whom it binds; none for everyone
 
+	OnlyLent bool // a limit of the operator's, which in another tenant binds only what is lent
+
 	Calls, Errors, Tokens int // in each period
 	Every                 time.Duration
 	Calendar              string // Day or Month in UTC, in place of Every

@@ -62,18 +62,18 @@ func (c *Config) decodeServer(b *body) {
 	slices.SortStableFunc(s.Tools, func(a, b Tool) int { return cmp.Compare(a.Pattern.specificity(), b.Pattern.specificity()) })
 
 	b.context.Variables = map[string]cty.Value{"workspace": cty.StringVal(Workspace)}
-	missing, read := len(b.missing), len(b.held)
+	missing, read := len(b.missing), len(b.held.values)
 	shared := s.decodeConnection(b)
 	if shared.Guarded = b.untrusted; b.untrusted {
 		shared.Reach = c.Network()
 	}
 	c.decodeVersions(b, s, shared)
-	credentials, endpoints := slices.Clone(b.held[read:]), 0
+	credentials, endpoints := held{slices.Clone(b.held.values[read:]), b.untrusted}, 0
 	for e := range s.Endpoints() {
 		credentials.endpoint(e)
 		endpoints++
 	}
-	if s.held = credentials; b.untrusted && endpoints > maxOwnEndpoints {
+	if s.held = credentials.values; b.untrusted && endpoints > maxOwnEndpoints {
 		b.fail(b.at, "Invalid server", "In a document it has at most %d URLs.", maxOwnEndpoints)
 	}
 	b.context.Variables = nil

@@ -49,7 +49,14 @@ func (c *Config) decodeTenant(b *body) {
 		}
 	}
 	for _, guard := range c.Guards {
-		guard.OnlyLent, t.Guards = true, append(t.Guards, guard)
+		guard.OnlyLent = true
+		t.Guards = append(t.Guards, guard)
+	}
+	for _, l := range c.Quotas {
+		if l.Roles == nil {
+			own := *l
+			own.Name, own.OnlyLent, own.Suspend, t.Quotas = "operator's "+l.Name, true, false, append(t.Quotas, &own)
+		}
 	}
 	t.Ceiling.Network = b.reach("network")
 	b.block("quota", t.decodeQuota)

@@ -134,6 +134,8 @@ func (c *Config) decodePins(b *body, r *Role) {
 	for server, version := range r.Versions {
 		if s := c.Server(server); s == nil {
 			b.invalid("versions", "There is no server %q.%s", server, suggest(server, c.serverNames()))
+		} else if b.untrusted && s.Lent {
+			b.invalid("versions", "Only the operator chooses the versions of a server that is lent.")
 		} else if !slices.ContainsFunc(s.Versions, func(v *Version) bool { return v.Name == version }) {
 			b.invalid("versions", "The server %q has no version %q. Its own url or command is the version %q.", server, version, BaseVersion)
 		}

@@ -17,10 +17,10 @@ type Dir string
 
 // File names in it.
 const (
-	AdminKey = "admin.key"
+	AdminKey  = "admin.key"
 	MasterKey = "master.key"
-	URL      = "gateway.url"
-	lockFile = "gateway.lock"
+	URL       = "gateway.url"
+	lockFile  = "gateway.lock"
 )
 
 // Path returns the path of a file in the folder.

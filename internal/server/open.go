@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -101,6 +102,17 @@ func (s *Server) Gateway(name string) (*api.Gateway, error) {
 		return nil, err
 	}
 	return t.api, nil
+}
+
+// Broken implements api.Operator.
+func (s *Server) Broken() (names []string) {
+	for t := range s.openTenants {
+		if t.Broken() != nil {
+			names = append(names, t.name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // Started implements api.Operator.

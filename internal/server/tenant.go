@@ -35,8 +35,9 @@ type tenant struct {
 	server *Server
 	opened func() error // a tenant is opened by its first request
 
-	changing sync.Mutex // held to change its config
-	document *sql.Document
+	applying sync.Mutex    // held, before changing, for the whole of a new document
+	changing sync.Mutex    // held to change its config
+	document *sql.Document // written under both
 	snapshot atomic.Pointer[snapshot]
 
 	store    *sql.Tenant
@@ -138,7 +139,7 @@ func (t *tenant) openPool(life context.Context) (err error) {
 	t.endpoint = &front.Endpoint{Life: life, Config: t.config, Audit: s.audit, Closing: s.closing}
 	options := upstream.Options{
 		Tenant: t.name, Store: t.store, Masks: &t.masks, Board: t.board, Audit: s.audit, Observe: t.endpoint.Observe,
-		Office: &s.office, Vault: t.secrets.Vault(t.store),
+		Room: t.room, Office: &s.office, Vault: t.secrets.Vault(t.store),
 	}
 	if t.name != config.DefaultTenant {
 		operator, err := s.tenant(config.DefaultTenant)

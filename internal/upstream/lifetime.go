@@ -127,6 +127,8 @@ func (sl *slot) serve() {
 		left := s.service.Load().Idle
 		if sl.leases == 0 {
 			left -= time.Since(sl.lastUsed)
+		} else {
+			left = max(left, time.Second)
 		}
 		if left <= 0 && !isClosed(sl.retired) {
 			sl.log("stopped, being idle")

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"gatehouse/internal/call"
+	"gatehouse/internal/config"
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/store/sql"
 	"gatehouse/internal/upstream/catalog"
@@ -37,6 +38,28 @@ func (p *pins) load(ctx context.Context, store *sql.Tenant) error {
 	return err
 }
 
+func (p *Pool) storePins(ctx context.Context, server string, pinned *catalog.Pins) error {
+	body := mcp.Marshal(pinned)
+	if err := p.room(ctx, len(body)); err != nil {
+		return err
+	}
+	return p.store.Pins().Put(ctx, server, body)
+}
+
+// ForgetAllBut deletes the catalogs and pins of a document's servers that the next one does not have.
+func (p *Pool) ForgetAllBut(ctx context.Context, next *config.Config) {
+	p.pins.mu.Lock()
+	defer p.pins.mu.Unlock()
+	for s := range p.current.Load().endpoints {
+		if s.configured.Guarded && next.Server(s.name) == nil {
+			delete(p.pins.byServer, s.name)
+			if err := errors.Join(p.store.Pins().Delete(ctx, s.name), p.store.DeleteCatalog(ctx, s.key)); err != nil {
+				slog.Warn("could not forget a server", "server", s.name, "error", err)
+			}
+		}
+	}
+}
+
 // cover sets the server's overlay from its settings and its pins. If its
 // version has none yet, they are taken from the catalog, which may be nil.
 func (s *endpoint) cover(first *catalog.Catalog) {
@@ -52,7 +75,7 @@ func (s *endpoint) cover(first *catalog.Catalog) {
 	}
 	if pinned := p.pins.byServer[s.name]; settings.Pin && first != nil && pinned.Lacks(key, first) {
 		p.pins.byServer[s.name] = pinned.Meeting(key, first)
-		if err := p.store.Pins().Put(s.life, s.name, mcp.Marshal(p.pins.byServer[s.name])); err != nil {
+		if err := p.storePins(s.life, s.name, p.pins.byServer[s.name]); err != nil {
 			slog.Warn("could not store a server's pins, so they last only until a restart", "server", s.name, "error", err)
 		}
 	}
@@ -124,7 +147,7 @@ func (p *Pool) Accept(ctx context.Context, changes []catalog.Change) error {
 	for name, changes := range byServer {
 		p.pins.mu.Lock()
 		next := p.pins.byServer[name].Accepting(changes)
-		err := p.store.Pins().Put(ctx, name, mcp.Marshal(next))
+		err := p.storePins(ctx, name, next)
 		if err == nil {
 			p.pins.byServer[name] = next
 		}

@@ -22,6 +22,7 @@ import (
 type Pool struct {
 	tenant    string
 	store     *sql.Tenant
+	room      func(context.Context, int) error
 	masks     *call.Masks
 	board     *breaker.Board
 	audit     *audit.Log
@@ -54,7 +55,8 @@ type Options struct {
 	Observe func(Event) // must not block
 	Office  *oauth.Office
 	Vault   oauth.Vault
-	Lender  *Pool // the operator's, for any other tenant
+	Room    func(ctx context.Context, bytes int) error // fails if the tenant may not store that much more
+	Lender  *Pool                                      // the operator's, for any other tenant
 }
 
 type serviceSet struct {
@@ -92,7 +94,7 @@ type Event struct {
 func Open(ctx context.Context, o Options) (*Pool, error) {
 	store := o.Store
 	p := &Pool{
-		tenant: o.Tenant, store: store, masks: o.Masks, board: o.Board, audit: o.Audit, observe: o.Observe,
+		tenant: o.Tenant, store: store, room: o.Room, masks: o.Masks, board: o.Board, audit: o.Audit, observe: o.Observe,
 		opened: time.Now(), remembered: map[string]sql.Catalog{},
 	}
 	p.broker = o.Office.Broker(o.Tenant, o.Vault, oauth.Hooks{Changed: p.signedIn, Holding: o.Masks.Hold, Current: p.currentUpstream})

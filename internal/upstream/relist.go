@@ -153,7 +153,12 @@ func (s *endpoint) remember(c *catalog.Catalog) {
 	if c != nil {
 		saved.Body = c.Encode()
 	}
-	if err := s.pool.store.PutCatalog(context.WithoutCancel(s.life), saved); err != nil {
+	ctx := context.WithoutCancel(s.life)
+	err := s.pool.room(ctx, len(saved.Body))
+	if err == nil {
+		err = s.pool.store.PutCatalog(ctx, saved)
+	}
+	if err != nil {
 		slog.Warn("could not remember a catalog", "server", s.name, "error", err)
 	}
 }

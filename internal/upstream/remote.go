@@ -65,8 +65,6 @@ func (w *way) openAPI(o transport.Options) (transport.Transport, error) {
 	}), err
 }
 
-const maxDocument = 64 << 20
-
 // document reads the OpenAPI document. The API's headers go with it only to the API's own origin.
 func (w *way) document(ctx context.Context) ([]byte, error) {
 	source, err := w.openDocument(ctx)
@@ -74,7 +72,7 @@ func (w *way) document(ctx context.Context) ([]byte, error) {
 		return nil, fmt.Errorf("read the OpenAPI document: %w", err)
 	}
 	defer source.Close()
-	return io.ReadAll(io.LimitReader(source, maxDocument+1))
+	return io.ReadAll(io.LimitReader(source, rest.MaxDocument+1))
 }
 
 func (w *way) openDocument(ctx context.Context) (io.ReadCloser, error) {

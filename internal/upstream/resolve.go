@@ -31,7 +31,15 @@ func (p *Pool) Resolve(next call.Handler) call.Handler {
 				c.Target = p.Lookup(c)
 			}
 		}
-		return next(ctx, c)
+		if sv := p.current.Load().byName[c.Target.Server]; sv == nil || !sv.Lent {
+			return next(ctx, c)
+		}
+		c.Target.Lent = true
+		res := next(ctx, c)
+		if res.Denial != nil {
+			res.Denial.Detail = "" // the tenant's admins would read it in their audit log
+		}
+		return res
 	}
 }
 

@@ -107,7 +107,7 @@ func (sv *service) versionFor(c *call.Caller) *version {
 	}
 	total := 0.0
 	for _, v := range sv.versions {
-		if total += v.Weight; slices.ContainsFunc(v.Roles, func(role string) bool { return slices.Contains(c.Roles, role) }) && v.serves() {
+		if total += v.Weight; !sv.Lent && slices.ContainsFunc(v.Roles, func(role string) bool { return slices.Contains(c.Roles, role) }) && v.serves() {
 			return v
 		}
 	}

@@ -124,7 +124,7 @@ var ErrNoSignIn = errors.New("there is no such server that you can sign in to")
 func (p *Pool) Source(c *call.Caller, server string) (*oauth.Source, *config.SignIn, error) {
 	if sv := p.current.Load().byName[server]; sv != nil {
 		s := sv.versions[0].endpoints[0]
-		if in := s.configured.SignIn; in != nil && in.Grant != config.GrantClientCredentials && (in.Personal && c.Sees(server) || !in.Personal && c.Admin) {
+		if in := s.configured.SignIn; in != nil && !c.Minted && in.Grant != config.GrantClientCredentials && (in.Personal && c.Sees(server) || !in.Personal && c.Admin) {
 			return s.source(c.User), in, nil
 		}
 	}
@@ -158,7 +158,9 @@ const connectWithin = 5 * time.Minute
 func (p *Pool) askToConnect(ctx context.Context, c *call.Call, reason string) *call.Result {
 	server := c.Target.Server
 	source, _, err := p.Source(c.Caller, server)
-	if err != nil {
+	if c.Caller.Minted { // whoever holds it must not choose the account of everyone else who acts as that user
+		return call.Refuse(call.Unavailable, "The server %q needs an account, which a minted key cannot connect. Nothing was done. Tell the user.", server)
+	} else if err != nil {
 		return call.Refuse(call.Unavailable, "The gateway is not signed in to %q. Nothing was done. Tell the user that an admin must run `gatehouse login %[1]s`.", server)
 	}
 	link := source.Link()

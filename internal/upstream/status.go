@@ -64,12 +64,14 @@ type VersionStatus struct {
 func (p *Pool) Status(c *call.Caller, full bool) []Status {
 	all := []Status{}
 	for _, sv := range p.current.Load().sorted {
-		if full && sv.Lent { // where it runs, and why it fails, is the operator's business
-			st := sv.versions[0].status()
-			all = append(all, Status{Name: st.Name, State: st.State, Transport: st.Transport, Protocol: st.Protocol, Tools: st.Tools, ToolNames: st.ToolNames, Lent: true})
-		} else if full {
+		switch {
+		case full && sv.Lent: // where it runs, and why it fails, is the operator's business
+			st, ceiling := sv.versions[0].status(), p.current.Load().config.Ceiling
+			names := slices.DeleteFunc(st.ToolNames, func(name string) bool { return !ceiling.Admits(name) })
+			all = append(all, Status{Name: st.Name, State: st.State, Transport: st.Transport, Protocol: st.Protocol, Tools: len(names), ToolNames: names, Lent: true})
+		case full:
 			all = append(all, sv.status())
-		} else if c.Sees(sv.Name) {
+		case c.Sees(sv.Name):
 			st := sv.versionFor(c).status()
 			all = append(all, Status{
 				Name: st.Name, State: st.State, Transport: st.Transport, Protocol: st.Protocol, Tools: len(p.Visible(c, sv.Name, mcp.Tools)),

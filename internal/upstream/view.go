@@ -92,14 +92,17 @@ func (p *Pool) Target(e *catalog.Entry, c *call.Caller) call.Target {
 	return p.builtin.target(e)
 }
 
-// AllTools returns the tools of every server, whether or not the caller is granted them.
+// AllTools returns the tools under the tenant's ceiling, whether or not the caller is granted them.
 func (p *Pool) AllTools(c *call.Caller) (all []*catalog.Entry) {
-	for _, sv := range p.current.Load().sorted {
+	set := p.current.Load()
+	for _, sv := range set.sorted {
 		if _, cat := sv.front(c); cat != nil {
 			all = append(all, cat.Entries[mcp.Tools]...)
 		}
 	}
-	return all
+	return slices.DeleteFunc(all, func(e *catalog.Entry) bool {
+		return set.byName[e.Target.Server].Lent && !set.config.Ceiling.Admits(e.Target.Full)
+	})
 }
 
 // Targets returns every tool that is known of the servers in the configs, and the built-in

@@ -72,7 +72,7 @@ func binds(limit *config.Limit, c *call.Call) bool {
 	if c.Target.Kind != mcp.Tools {
 		name = c.Target.Server + config.Separator + c.Target.Name
 	}
-	return limit.Tools.Match(name) &&
+	return limit.Tools.Match(name) && (c.Target.Lent || !limit.OnlyLent) &&
 		(len(limit.Roles) == 0 || slices.ContainsFunc(limit.Roles, func(role string) bool { return slices.Contains(c.Caller.Bound, role) }))
 }
 

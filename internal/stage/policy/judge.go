@@ -161,6 +161,9 @@ func (t *trial) pass(rules []*config.Rule) (asked []*config.Approval, _ *objecti
 				return nil, t.undecided(a.Source, err)
 			case !due:
 				t.note(a.Source, "does not apply")
+			case r.OnlyLent: // inside a tenant, its admin could stand in for any approver
+				t.note(a.Source, "refuses: it is the operator's to give")
+				return nil, &objection{a.Source, "The call needs the approval of the gateway's operator, which cannot be asked for from this tenant."}
 			case !slices.ContainsFunc(t.call.Approvers, func(c *call.Caller) bool { return c.IsAmong(a.By) }):
 				t.note(a.Source, "applies")
 				asked = append(asked, a)

@@ -36,15 +36,16 @@ func Compile(cfg *config.Config) *Rules {
 // Caller returns a user as a caller with no key. Roles that do not exist are left out.
 func (r *Rules) Caller(u *config.User) call.Caller { return r.Narrowed(u, u.Roles) }
 
-// Narrowed is Caller with only some of the user's roles. The denies of the others still hold.
+// Narrowed is Caller with the grants of only some of the user's roles. The denies of
+// the others still hold, and conditions see them all, or shedding one could lift a guard.
 func (r *Rules) Narrowed(u *config.User, keep []string) call.Caller {
-	narrow := *u
-	bound := slices.DeleteFunc(slices.Clone(u.Roles), func(name string) bool { return r.roles[name] == nil })
-	narrow.Roles = slices.DeleteFunc(slices.Clone(bound), func(name string) bool { return !slices.Contains(keep, name) })
-	set := r.setOf(narrow.Roles, bound)
+	seen := *u
+	seen.Roles = slices.DeleteFunc(slices.Clone(u.Roles), func(name string) bool { return r.roles[name] == nil })
+	granting := slices.DeleteFunc(slices.Clone(seen.Roles), func(name string) bool { return !slices.Contains(keep, name) })
+	set := r.setOf(granting, seen.Roles)
 	return call.Caller{
-		Tenant: r.cfg.Tenant, User: u.Name, Admin: u.Admin, Mints: u.Mints, Roles: narrow.Roles, Bound: bound,
-		Facts: narrow.Facts(r.cfg.Tenant), Searches: set.searches, Versions: set.versions, Grants: &grants{roleSet: set},
+		Tenant: r.cfg.Tenant, User: u.Name, Admin: u.Admin, Mints: u.Mints, Roles: granting, Bound: seen.Roles,
+		Facts: seen.Facts(r.cfg.Tenant), Searches: set.searches, Versions: set.versions, Grants: &grants{roleSet: set},
 	}
 }
 

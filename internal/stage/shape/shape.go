@@ -17,7 +17,7 @@ import (
 func Stage(masks *call.Masks) call.Stage {
 	return func(next call.Handler) call.Handler {
 		return func(ctx context.Context, c *call.Call) *call.Result {
-			s := &shaper{Peer: c.Peer, fields: c.Verdict.Fields, out: c.Verdict.Redact, in: c.Verdict.RedactArgs}
+			s := &shaper{Peer: c.Peer, masks: masks, fields: c.Verdict.Fields, out: c.Verdict.Redact, in: c.Verdict.RedactArgs}
 			s.out.Credentials = masks.ForClients().Credentials
 			if s.fields == nil && s.out.IsZero() && s.in.IsZero() {
 				return next(ctx, c)
@@ -36,29 +36,37 @@ func Stage(masks *call.Masks) call.Stage {
 // shaper is also the Peer of the rest of the path.
 type shaper struct {
 	call.Peer
+	masks   *call.Masks
 	fields  fields.Filter
 	out, in redact.Rules
 }
 
+// outward reads the credentials anew, since a token may have been got during the call.
+func (s *shaper) outward() redact.Rules {
+	rules := s.out
+	rules.Credentials = s.masks.ForClients().Credentials
+	return rules
+}
+
 func (s *shaper) result(res *call.Result) {
 	if res.Blocked != nil {
-		res.Blocked.Message = s.out.Text(res.Blocked.Message)
+		res.Blocked.Message = s.outward().Text(res.Blocked.Message)
 	}
 	switch {
 	case res.Denial != nil:
-		res.Denial.Message = s.out.Text(res.Denial.Message)
+		res.Denial.Message = s.outward().Text(res.Denial.Message)
 	case res.Error != nil && s.fields != nil:
 		res.Error = &mcp.Error{Code: res.Error.Code, Message: "The server answered with an error, whose text the gateway withholds, since your grant shows only certain fields."}
 	case res.Error != nil:
 		masked := *res.Error
-		if masked.Message = s.out.Text(masked.Message); masked.Data != nil {
-			masked.Data, _ = s.out.JSON(masked.Data)
+		if masked.Message = s.outward().Text(masked.Message); masked.Data != nil {
+			masked.Data, _ = s.outward().JSON(masked.Data)
 		}
 		res.Error = &masked
 	case s.fields != nil:
-		res.Body = maskBody(s.out, filterBody(s.fields, res.Body))
+		res.Body = maskBody(s.outward(), filterBody(s.fields, res.Body))
 	default:
-		res.Body = maskBody(s.out, res.Body)
+		res.Body = maskBody(s.outward(), res.Body)
 	}
 }
 
@@ -70,14 +78,14 @@ func (s *shaper) Notify(method string, params mcp.Object) {
 		}
 		params = only(params, map[string]byte{"progress": '0', "total": '0'})
 	}
-	s.Peer.Notify(method, maskMembers(s.out, params, "message", "data", "logger", "_meta"))
+	s.Peer.Notify(method, maskMembers(s.outward(), params, "message", "data", "logger", "_meta"))
 }
 
 func (s *shaper) Working(status string) error {
 	if s.fields != nil {
 		status = ""
 	}
-	return s.Peer.Working(s.out.Text(status))
+	return s.Peer.Working(s.outward().Text(status))
 }
 
 var errQuestion = errors.New("your grant limits the tool to certain fields, and a question cannot be filtered")
@@ -86,6 +94,6 @@ func (s *shaper) Ask(ctx context.Context, questions mcp.Object) (mcp.Object, err
 	if s.fields != nil {
 		return nil, errQuestion
 	}
-	answers, err := s.Peer.Ask(ctx, maskMembers(s.out, questions))
+	answers, err := s.Peer.Ask(ctx, maskMembers(s.outward(), questions))
 	return maskMembers(s.in, answers), err
 }

@@ -79,6 +79,11 @@ func (t *Tenant) PutCatalog(ctx context.Context, c Catalog) error {
 	return t.rows.Put(ctx, "catalog", c.Server, c.Fingerprint, c.Body)
 }
 
+// DeleteCatalog forgets what a server listed.
+func (t *Tenant) DeleteCatalog(ctx context.Context, server string) error {
+	return t.rows.Delete(ctx, "catalog", "server = ?", server)
+}
+
 // Use names someone who had state in a server.
 type Use struct{ Server, User, Instance string }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"gatehouse/internal/mcp"
 	"gatehouse/internal/oauth"
@@ -33,7 +34,7 @@ func (e *endpoint) signed(ctx context.Context, fields []field, send func([]field
 		}
 		all := fields
 		if name != "" {
-			all = append(fields[:len(fields):len(fields)], field{name, value})
+			all = append(slices.Clip(all), field{name, value})
 		}
 		res, err := send(all)
 		if err != nil || tries > 3 || res.StatusCode != http.StatusUnauthorized && res.StatusCode != http.StatusForbidden {
