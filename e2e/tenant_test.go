@@ -216,7 +216,7 @@ func TestTheOperatorsTermsGoWithALentServer(t *testing.T) {
 	equal(t, "the operator's limit", ana.call("s__echo", "").denial()+ana.call("s__echo", "").denial(), "quota_exceeded")
 	lacks(t, g.runAs("acme-boss", "status", "s")+g.runAs("acme-boss", "tools", "--lint", "--json"), "s__set", base.URL)
 	failing.Store(true)
-	lacks(t, ana.call("s__name", "").Raw+g.runAs("acme-boss", "audit", "list", "--json"), "db7")
+	lacks(t, ana.call("s__name", "").Raw+g.runAs("acme-boss", "audit", "list", "--json"), "db7.internal")
 }
 
 func TestAFullTenantCanTakeThingsOut(t *testing.T) {

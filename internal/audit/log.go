@@ -55,9 +55,23 @@ func Open(ctx context.Context, dataDir string) (*Log, error) {
 	}
 	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
 	l.every(ctx, syncEvery, j.urgent, func() error { _, err := j.sync(); return err })
-	l.every(ctx, indexEvery, nil, func() error { return l.catchUp(context.WithoutCancel(ctx)) })
+	l.every(ctx, indexEvery, nil, l.indexer(context.WithoutCancel(ctx)))
 	l.every(ctx, countEvery, nil, l.writeCounts)
 	return l, nil
+}
+
+// indexer lets more records gather the more users they are spread over, for up
+// to five seconds. A search indexes what is left first, so it misses nothing.
+func (l *Log) indexer(ctx context.Context) func() error {
+	const usersForATurn, mostTurns = 250, 20
+	turns := 0
+	return func() error {
+		if turns++; turns < min(l.index.Users()/usersForATurn, mostTurns) {
+			return nil
+		}
+		turns = 0
+		return l.catchUp(ctx)
+	}
 }
 
 // every runs work on a period, and at once when asked. It logs an error when

@@ -12,7 +12,7 @@ import (
 )
 
 // maxBatch bounds the memory that indexing takes when it is far behind.
-const maxBatch = 20_000
+const maxBatch = 100_000
 
 // catchUp indexes the journal to its end. It syncs first, so that the index
 // never points at a record that a loss of power could take away.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"unicode"
 
 	"gatehouse/internal/redact"
 )
@@ -37,7 +38,11 @@ func (m *Masks) Hold(tokens ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// Anyone could hand in a word as their key, and so spoil everyone's results.
-	m.update(slices.DeleteFunc(slices.Clone(tokens), func(token string) bool { return len(token) < 20 && !strings.ContainsAny(token, "0123456789") }), true)
+	m.update(slices.DeleteFunc(slices.Clone(tokens), isWord), true)
+}
+
+func isWord(text string) bool {
+	return len(text) < 16 && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
 }
 
 func (m *Masks) update(values []string, passing bool) {

@@ -6,13 +6,20 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"gatehouse/internal/store/sql/scoped"
 )
 
 // AuditIndex finds records in the audit journal. It holds nothing that cannot
 // be rebuilt from the journal.
-type AuditIndex struct{ db *sql.DB }
+type AuditIndex struct {
+	db    *sql.DB
+	users atomic.Int64
+}
+
+// Users returns how many the last batch had. Each of them costs it a page.
+func (x *AuditIndex) Users() int { return int(x.users.Load()) }
 
 // Entry is a row of the index.
 type Entry struct {
@@ -28,7 +35,7 @@ func OpenAuditIndex(ctx context.Context, path string) (*AuditIndex, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &AuditIndex{db}, nil
+	return &AuditIndex{db: db}, nil
 }
 
 // Close closes the index.
@@ -86,6 +93,7 @@ func (x *AuditIndex) makeRoom(ctx context.Context, entries []Entry) error {
 	for _, e := range entries {
 		users[[2]string{e.Tenant, e.User}] = true
 	}
+	x.users.Store(int64(len(users)))
 	pages := min(2*len(users), maxPages)
 	if pages <= defaultPages {
 		return nil
