@@ -33,7 +33,7 @@ func allows(t *testing.T, profile, operation, path string) (allowed bool) {
 
 func TestProfile(t *testing.T) {
 	d := layout.Real(t.TempDir()) + `/a "b" (c)`
-	for _, dir := range []string{"/real", "/work/docs", "/work/.vscode", "/work/state/data/home", "/work/state/data/packages"} {
+	for _, dir := range []string{"/real", "/project/docs", "/project/.vscode", "/project/state/data/home", "/project/state/data/packages"} {
 		if err := os.MkdirAll(d+dir, 0o755); err != nil {
 			t.Fatal(err)
 		}
@@ -41,10 +41,10 @@ func TestProfile(t *testing.T) {
 	if err := os.Symlink("real", d+"/link"); err != nil {
 		t.Fatal(err)
 	}
-	home := d + "/work/state/data/home"
+	home := d + "/project/state/data/home"
 	view, err := layout.Build(layout.Request{
-		Style: layout.Subtractive, Read: []string{d + "/link", d + "/work/docs"}, Write: []string{d + "/work", d + "/work/.vscode"},
-		Hidden: []string{d + "/work/state/data", d + "/work/gatehouse.hcl"}, Provided: []string{d + "/work/state/data/packages"},
+		Style: layout.Subtractive, Read: []string{d + "/link", d + "/project/docs"}, Write: []string{d + "/project", d + "/project/.vscode"},
+		Hidden: []string{d + "/project/state/data", d + "/project/gatehouse.hcl"}, Provided: []string{d + "/project/state/data/packages"},
 		Own: []layout.Mount{{Path: home, Source: home, Role: layout.Private, Writable: true}},
 	})
 	if err != nil {
@@ -57,14 +57,14 @@ func TestProfile(t *testing.T) {
 	for attempt, want := range map[string]bool{
 		"file-read-data /real/file": true, "file-write-data /real/file": false, "file-read-metadata /link": true,
 		"file-read-data /other": false, "file-read-metadata /other": false,
-		"file-write-data /work/file": true, "file-write-data /work/docs/file": false,
-		"file-write-data /work/.git/index": true, "file-write-data /work/.gitignore": true, "file-write-data /work/.git/refs/heads/config": true,
-		"file-write-create /work/a/b/.git/hooks/x": false, "file-write-create /work/.GIT/Config": false, "file-write-unlink /work/.git": false,
-		"file-write-create /work/.mcp.json": false, "file-write-data /work/.vscode/tasks.json": true,
-		"file-read-data /work/gatehouse.hcl": false, "file-read-data /work/state/data/db": false, "file-write-unlink /work/state": false,
-		"file-write-data /work/state/data/home/x": true, "file-read-data /work/state/data/packages/x": true,
-		"file-write-data /work/state/data/packages/x": false,
-		"network-outbound /work/socket":               false, "network-outbound /work/state/data/home/socket": true,
+		"file-write-data /project/file": true, "file-write-data /project/docs/file": false,
+		"file-write-data /project/.git/index": true, "file-write-data /project/.gitignore": true, "file-write-data /project/.git/refs/heads/config": true,
+		"file-write-create /project/a/b/.git/hooks/x": false, "file-write-create /project/.GIT/Config": false, "file-write-unlink /project/.git": false,
+		"file-write-create /project/.mcp.json": false, "file-write-data /project/.vscode/tasks.json": true,
+		"file-read-data /project/gatehouse.hcl": false, "file-read-data /project/state/data/db": false, "file-write-unlink /project/state": false,
+		"file-write-data /project/state/data/home/x": true, "file-read-data /project/state/data/packages/x": true,
+		"file-write-data /project/state/data/packages/x": false,
+		"network-outbound /project/socket":               false, "network-outbound /project/state/data/home/socket": true,
 	} {
 		operation, path, _ := strings.Cut(attempt, " ")
 		if got := allows(t, profile, operation, d+path); got != want {
