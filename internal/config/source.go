@@ -107,13 +107,10 @@ func ReadText(path string) (string, error) {
 	if _, err := io.Copy(&raw, io.LimitReader(f, maxFile+1)); err != nil {
 		return "", err
 	}
-	text := raw.String()
-	if len(text) > maxFile {
+	if raw.Len() > maxFile {
 		return "", fmt.Errorf("%s is larger than %d MiB", path, maxFile>>20)
 	}
-	if strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
-		text, _, err = transform.String(unicode.BOMOverride(transform.Nop), text)
-	}
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), raw.String())
 	return Normalize(text), err
 }
 
