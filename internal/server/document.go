@@ -105,9 +105,6 @@ const maxCompared = 200_000
 // compare lists who gains or loses which tools. Users with the same roles, before and after, are one entry.
 func (t *tenant) compare(before, after *snapshot, applied *api.Applied) {
 	targets, skipped := t.pool.Targets(before.config, after.config), 0
-	for i := range targets {
-		targets[i].Exists = false // so that the rules do not remember their answers
-	}
 	granted := func(c *call.Caller, target *call.Target, cfg *config.Config) bool {
 		return c != nil && (target.Server == "" || cfg.Server(target.Server) != nil) && c.Grants.Decide(target).Allowed
 	}

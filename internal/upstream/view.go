@@ -107,6 +107,7 @@ func (p *Pool) AllTools(c *call.Caller) (all []*catalog.Entry) {
 
 // Targets returns every tool that is known of the servers in the configs, and the built-in
 // ones. A server that is not listed yet has one, named *, and those that an allow names.
+// Exists is left unset on servers' tools, so that rules do not remember their answers.
 func (p *Pool) Targets(configs ...*config.Config) (targets []call.Target) {
 	for _, e := range p.builtin.catalog.Entries[mcp.Tools] {
 		targets = append(targets, e.Target)
@@ -114,7 +115,7 @@ func (p *Pool) Targets(configs ...*config.Config) (targets []call.Target) {
 	seen, unlisted := map[string]bool{}, map[string]bool{}
 	add := func(server, name string) {
 		if full := server + config.Separator + name; !seen[full] {
-			seen[full], targets = true, append(targets, call.Target{Kind: mcp.Tools, Server: server, Name: name, Full: full, Exists: true})
+			seen[full], targets = true, append(targets, call.Target{Kind: mcp.Tools, Server: server, Name: name, Full: full})
 		}
 	}
 	for _, cfg := range configs {

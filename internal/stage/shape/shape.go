@@ -18,8 +18,7 @@ func Stage(masks *call.Masks) call.Stage {
 	return func(next call.Handler) call.Handler {
 		return func(ctx context.Context, c *call.Call) *call.Result {
 			s := &shaper{Peer: c.Peer, masks: masks, fields: c.Verdict.Fields, out: c.Verdict.Redact, in: c.Verdict.RedactArgs}
-			s.out.Credentials = masks.ForClients().Credentials
-			if s.fields == nil && s.out.IsZero() && s.in.IsZero() {
+			if s.fields == nil && s.outward().IsZero() && s.in.IsZero() {
 				return next(ctx, c)
 			}
 			c.Peer = s
