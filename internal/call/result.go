@@ -162,11 +162,7 @@ func (r *Result) Wire(c *Call) (mcp.Object, *mcp.Error) {
 	if c.Method != mcp.CallTool {
 		return nil, &mcp.Error{Code: mcp.CodeInternal, Message: d.Message, Data: meta}
 	}
-	return mcp.Object{
-		{Name: "content", Value: mcp.Array([]mcp.Raw{mcp.TextContent(d.Message)})},
-		{Name: "isError", Value: mcp.Raw("true")},
-		{Name: "_meta", Value: meta},
-	}, nil
+	return mcp.ToolError(d.Message).With("_meta", meta), nil
 }
 
 const denialKey = "gatehouse/denial"
@@ -204,10 +200,7 @@ const HandleMember = "gatehouse/result"
 
 // Structured is the result of a built-in tool that answers with a JSON object.
 func Structured(object mcp.Raw) *Result {
-	return &Result{Body: mcp.Object{
-		{Name: "content", Value: mcp.Array([]mcp.Raw{mcp.TextContent(string(object))})},
-		{Name: "structuredContent", Value: object},
-	}}
+	return &Result{Body: mcp.ToolResult(mcp.TextContent(string(object))).With("structuredContent", object)}
 }
 
 // BlockedExtra adds to a denial's Extra what a sandbox blocked. A host is not displaced by anything else.

@@ -122,6 +122,14 @@ func MissingCapability(name string, settings Raw) *Error {
 	return err
 }
 
+// ToolResult is a tool's result that holds the content blocks.
+func ToolResult(blocks ...Raw) Object { return Object{{"content", Array(blocks)}} }
+
+// ToolError is a tool's result that reports an error in words.
+func ToolError(text string) Object {
+	return ToolResult(TextContent(text)).With("isError", Raw("true"))
+}
+
 // TextContent is a content block that holds text.
 func TextContent(text string) Raw {
 	return Object{{"type", Raw(`"text"`)}, {"text", Quote(text)}}.JSON()

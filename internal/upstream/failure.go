@@ -51,9 +51,7 @@ func failure(ctx context.Context, c *call.Call, err error) *call.Result {
 	cause := sandboxRefusal(c, blocked.blocked)
 	switch {
 	case res.Error != nil && c.Method == mcp.CallTool: // as a result, so that the model hears of it
-		return &call.Result{Blocked: cause.Denial, Body: mcp.Object{
-			{Name: "content", Value: mcp.Array([]mcp.Raw{mcp.TextContent(res.Error.Message)})}, {Name: "isError", Value: mcp.Raw("true")},
-		}}
+		return &call.Result{Blocked: cause.Denial, Body: mcp.ToolError(res.Error.Message)}
 	case res.Error != nil:
 		return res
 	case !isUnsent(err) && !c.Target.Repeatable():

@@ -146,9 +146,8 @@ func (p *Pool) connect(ctx context.Context, c *call.Call) *call.Result {
 			return refusal
 		}
 	}
-	return &call.Result{Body: mcp.Object{{Name: "content", Value: mcp.Array([]mcp.Raw{
-		mcp.TextContent(fmt.Sprintf("The user is connected to %q. List its tools again, and call them.", c.Target.Server)),
-	})}}}
+	text := fmt.Sprintf("The user is connected to %q. List its tools again, and call them.", c.Target.Server)
+	return &call.Result{Body: mcp.ToolResult(mcp.TextContent(text))}
 }
 
 // connectWithin is how long a call waits for a user who has agreed to open the link.

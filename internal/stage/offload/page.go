@@ -38,8 +38,7 @@ func (p *page) body(handle string) mcp.Object {
 		meta = meta.With("next_offset", mcp.Number(p.to))
 	}
 	hint = "[" + strings.Join(append([]string{hint}, p.remarks...), " ") + "]"
-	content := mcp.Array([]mcp.Raw{mcp.TextContent(string(p.data)), mcp.TextContent(hint)})
-	return mcp.Object{{Name: "content", Value: content}}.WithMeta(Member, meta.JSON())
+	return mcp.ToolResult(mcp.TextContent(string(p.data)), mcp.TextContent(hint)).WithMeta(Member, meta.JSON())
 }
 
 func (rd *reading) newPage(unit string, total int64) (*page, error) {

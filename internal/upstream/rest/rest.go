@@ -106,7 +106,7 @@ func (*API) Close() {}
 func (a *API) call(ctx context.Context, tools *toolset, op *operation, arguments mcp.Raw) (mcp.Object, error) {
 	r, mistake := tools.request(op, arguments)
 	if mistake != nil {
-		return failed(fmt.Sprintf("Nothing was sent: %v.", mistake)), nil
+		return mcp.ToolError(fmt.Sprintf("Nothing was sent: %v.", mistake)), nil
 	}
 	res, err := a.o.Send(ctx, op.method, r.url, r.header, r.body)
 	if err != nil {

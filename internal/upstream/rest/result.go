@@ -33,9 +33,9 @@ func result(method string, res *http.Response, limit int) (mcp.Object, error) {
 	case code == http.StatusBadGateway || code == http.StatusServiceUnavailable || code == http.StatusGatewayTimeout:
 		return nil, &transport.StatusError{Code: code, Header: http.Header{"Retry-After": res.Header.Values("Retry-After")}}
 	case code >= 400 || code < 200:
-		return failed(status + headers(res, "Retry-After") + complaint(res, min(limit, maxErrorBody))), nil
+		return mcp.ToolError(status + headers(res, "Retry-After") + complaint(res, min(limit, maxErrorBody))), nil
 	case code >= 300 && code != http.StatusNotModified:
-		return failed(status + location(res) + "\nRedirects are not followed."), nil
+		return mcp.ToolError(status + location(res) + "\nRedirects are not followed."), nil
 	}
 	var body []byte
 	if method != http.MethodHead && res.StatusCode != http.StatusNotModified { // whose lengths are of a body that is not sent
@@ -48,16 +48,16 @@ func result(method string, res *http.Response, limit int) (mcp.Object, error) {
 		if method == http.MethodHead {
 			status += headers(res, "Content-Type", "Content-Length", "Last-Modified", "ETag")
 		}
-		return content(mcp.TextContent(status + location(res))), nil
+		return mcp.ToolResult(mcp.TextContent(status + location(res))), nil
 	}
 	media, text, ok := decode(res, body)
 	if !ok {
 		if sniffed := http.DetectContentType(body); slices.Contains(imageTypes, sniffed) {
-			return content(mcp.Marshal(map[string]string{"type": "image", "mimeType": sniffed, "data": base64.StdEncoding.EncodeToString(body)})), nil
+			return mcp.ToolResult(mcp.Marshal(map[string]string{"type": "image", "mimeType": sniffed, "data": base64.StdEncoding.EncodeToString(body)})), nil
 		}
-		return content(mcp.TextContent(fmt.Sprintf("%s\nThe response is %d bytes of %.100s, which cannot be shown.", status, len(body), media))), nil
+		return mcp.ToolResult(mcp.TextContent(fmt.Sprintf("%s\nThe response is %d bytes of %.100s, which cannot be shown.", status, len(body), media))), nil
 	}
-	out := content(mcp.TextContent(string(text)))
+	out := mcp.ToolResult(mcp.TextContent(string(text)))
 	if object := mcp.Raw(bytes.TrimSpace(text)); isJSON(media) && object.Kind() == '{' {
 		if object, err := mcp.Mend(object, maxToolDepth); err == nil {
 			out = out.With("structuredContent", object)
@@ -111,12 +111,4 @@ func location(res *http.Response) string {
 		return ""
 	}
 	return fmt.Sprintf("\nLocation: %.500s", &url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath})
-}
-
-func content(block mcp.Raw) mcp.Object {
-	return mcp.Object{{Name: "content", Value: mcp.Array([]mcp.Raw{block})}}
-}
-
-func failed(text string) mcp.Object {
-	return content(mcp.TextContent(text)).With("isError", mcp.Raw("true"))
 }
